@@ -1,0 +1,5 @@
+//go:build invariants
+
+package buffers
+
+const invariants = true

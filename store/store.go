@@ -28,6 +28,8 @@ var (
 type Store interface {
 	// Get returns a whole object.
 	Get(ctx context.Context, name string) ([]byte, error)
+	// Exists reports whether an object has the name right now.
+	Exists(ctx context.Context, name string) (bool, error)
 	// Read fills every range's buffer. Callers pass all the ranges they need at
 	// once, so that a store can merge them and fetch them in one wave.
 	Read(ctx context.Context, name string, ranges []Range) error

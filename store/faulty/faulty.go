@@ -18,6 +18,7 @@ type Op string
 // The calls that a Store reports.
 const (
 	Get    Op = "get"
+	Exists Op = "exists"
 	Read   Op = "read"
 	Create Op = "create"
 	Write  Op = "write"
@@ -92,6 +93,11 @@ func query[T any](s *Store, call Call, effect func() (T, error)) (T, error) {
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, name string) ([]byte, error) {
 	return query(s, Call{Op: Get, Name: name}, func() ([]byte, error) { return s.Inner.Get(ctx, name) })
+}
+
+// Exists implements [store.Store].
+func (s *Store) Exists(ctx context.Context, name string) (bool, error) {
+	return query(s, Call{Op: Exists, Name: name}, func() (bool, error) { return s.Inner.Exists(ctx, name) })
 }
 
 // Read implements [store.Store].

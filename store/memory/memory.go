@@ -42,6 +42,12 @@ func (s *Store) Get(_ context.Context, name string) ([]byte, error) {
 	return bytes.Clone(data), err
 }
 
+// Exists implements [store.Store].
+func (s *Store) Exists(_ context.Context, name string) (bool, error) {
+	_, err := s.find(name)
+	return err == nil, nil
+}
+
 // Read implements [store.Store].
 func (s *Store) Read(_ context.Context, name string, ranges []store.Range) error {
 	data, err := s.find(name)

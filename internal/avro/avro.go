@@ -1,0 +1,99 @@
+// Package avro stores Go structs as checksummed Avro container files.
+//
+// goavro does the encoding. It takes a file cut at a block boundary for a whole
+// one and trusts the counts that it reads, so each file here holds one record in
+// one block, and its sync marker carries a checksum that is verified first.
+package avro
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/linkedin/goavro/v2"
+
+	"example.com/grebe/internal/checksum"
+)
+
+// A sync marker is this prefix, then the CRC-32C of the file less its two markers.
+const (
+	markerPrefix = "grebe.crc32c"
+	markerSize   = 16
+)
+
+// A Codec encodes values of a struct type. Its Avro schema follows from the
+// fields' `avro` tags; untagged fields are not stored. A field that a file lacks
+// decodes as zero, so new fields can be added.
+type Codec[T any] struct {
+	codec   *goavro.Codec
+	mapping mapping
+}
+
+// NewCodec panics if T has a tagged field of a type that it cannot store.
+func NewCodec[T any]() *Codec[T] {
+	m := mapType(reflect.TypeFor[T](), map[reflect.Type]bool{})
+	schema, err := json.Marshal(m.schema)
+	if err != nil {
+		panic(err)
+	}
+	codec, err := goavro.NewCodec(string(schema))
+	if err != nil {
+		panic(err)
+	}
+	return &Codec[T]{codec, m}
+}
+
+// Schema returns the Avro schema as JSON.
+func (c *Codec[T]) Schema() string { return c.codec.Schema() }
+
+// Encode returns a container file that holds v.
+func (c *Codec[T]) Encode(v *T) ([]byte, error) {
+	var out bytes.Buffer
+	config := goavro.OCFConfig{W: &out, Codec: c.codec}
+	copy(config.SyncMarker[:], markerPrefix)
+	w, err := goavro.NewOCFWriter(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Append([]any{c.mapping.encode(reflect.ValueOf(v).Elem())}); err != nil {
+		return nil, err
+	}
+	file := out.Bytes()
+	first, last, sum := markers(file)
+	binary.LittleEndian.PutUint32(first[len(markerPrefix):], sum)
+	copy(last, first)
+	return file, nil
+}
+
+// Decode verifies and decodes a file made by Encode.
+func (c *Codec[T]) Decode(file []byte) (*T, error) {
+	first, last, sum := markers(file)
+	if first == nil || !bytes.Equal(first, last) || binary.LittleEndian.Uint32(first[len(markerPrefix):]) != sum {
+		return nil, errors.New("it fails its checksum")
+	}
+	r, err := goavro.NewOCFReader(bytes.NewReader(file))
+	if err != nil {
+		return nil, err
+	}
+	if !r.Scan() {
+		return nil, fmt.Errorf("it holds no record: %w", r.Err())
+	}
+	native, err := r.Read()
+	if err != nil {
+		return nil, err
+	}
+	v := new(T)
+	return v, c.mapping.decode(native, reflect.ValueOf(v).Elem())
+}
+
+// markers finds the sync markers after the header and at the end.
+func markers(file []byte) (first, last []byte, sum uint32) {
+	at, end := bytes.Index(file, []byte(markerPrefix)), len(file)-markerSize
+	if at < 0 || at+markerSize > end {
+		return nil, nil, 0
+	}
+	return file[at : at+markerSize], file[end:], checksum.Update(checksum.Of(file[:at]), file[at+markerSize:end])
+}

@@ -1,0 +1,86 @@
+package manifest
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// A Blob is some bytes: a checksummed range of a file below the table's
+// directory, or, if they are few and hold no cell values, the bytes themselves.
+type Blob struct {
+	Path     string
+	Offset   int64
+	Length   int64
+	Checksum uint32
+	Inline   string
+}
+
+// MaxInline is the most bytes that a blob may carry itself.
+const MaxInline = 128
+
+// IsZero reports whether there is no blob.
+func (b Blob) IsZero() bool { return b.Path == "" && b.Inline == "" }
+
+// A Source reads blobs.
+type Source interface {
+	// Load verifies a blob's bytes and returns what decode makes of them. It may
+	// keep that value for later calls with the same blob and view, so callers
+	// must not modify it. Decode also returns the value's size in bytes.
+	Load(b Blob, view any, decode func([]byte) (any, int, error)) (any, error)
+}
+
+// A Sink stores blobs. They must be durable before a version refers to them.
+type Sink interface {
+	Add(data []byte) (Blob, error)
+}
+
+// Load is a typed [Source.Load].
+func Load[T any](src Source, b Blob, view any, decode func([]byte) (T, int, error)) (T, error) {
+	v, err := src.Load(b, view, func(data []byte) (any, int, error) { return decode(data) })
+	typed, _ := v.(T)
+	return typed, err
+}
+
+// AddSmall is sink.Add for bytes that hold no cell values and so may be inlined.
+func AddSmall(sink Sink, data []byte) (Blob, error) {
+	if len(data) <= MaxInline {
+		return Blob{Inline: string(data)}, nil
+	}
+	return sink.Add(data)
+}
+
+// Bytes encodes a blob. Most are absent, and as records they would make up most
+// of the time spent on a manifest.
+func (b Blob) Bytes() []byte {
+	switch {
+	case b.Path != "":
+		out := binary.AppendUvarint([]byte{'f'}, uint64(b.Offset))
+		out = binary.AppendUvarint(out, uint64(b.Length))
+		return append(binary.AppendUvarint(out, uint64(b.Checksum)), b.Path...)
+	case b.Inline != "":
+		return append([]byte{'i'}, b.Inline...)
+	}
+	return nil
+}
+
+// UnmarshalBinary reverses Bytes.
+func (b *Blob) UnmarshalBinary(data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	kind, data := data[0], data[1:]
+	if kind == 'i' {
+		b.Inline = string(data)
+		return nil
+	}
+	var numbers [3]uint64
+	for i := range numbers {
+		value, n := binary.Uvarint(data)
+		if n <= 0 || kind != 'f' {
+			return errors.New("malformed blob reference")
+		}
+		numbers[i], data = value, data[n:]
+	}
+	*b = Blob{Path: string(data), Offset: int64(numbers[0]), Length: int64(numbers[1]), Checksum: uint32(numbers[2])}
+	return nil
+}

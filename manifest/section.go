@@ -1,0 +1,237 @@
+package manifest
+
+import (
+	"math"
+	"slices"
+)
+
+// A Section is a list that can outgrow the root. New items go to its tail, and
+// from there to parts: immutable files that later versions share. So a commit
+// writes little however long the list. The order of items means nothing.
+type Section[T Item] struct {
+	Parts []Part `avro:"parts"`
+	Tail  []T    `avro:"tail"`
+}
+
+// An Item is something that a Section lists.
+type Item interface {
+	extent() Extent
+	refs(Visitor)
+}
+
+// A Visitor is told of each blob that something refers to, absent ones included.
+type Visitor func(Blob)
+
+// A Part is a stored run of items, and enough about them to skip it.
+type Part struct {
+	Blob   Blob `avro:"blob"`
+	Extent `avro:"extent"`
+	Count  int `avro:"count"`
+}
+
+// An Extent is the rows that items concern, and the newest version among them.
+// As a query it selects items that overlap the rows and are newer than Version.
+type Extent struct {
+	Range   `avro:"range"`
+	Version Version `avro:"version"`
+}
+
+// AllRows is the range of every row ID.
+var AllRows = Range{0, math.MaxInt64}
+
+// Everything selects every item.
+var Everything = Extent{Range: AllRows}
+
+func (q Extent) selects(e Extent) bool { return e.Version > q.Version && q.Overlaps(e.Range) }
+
+const (
+	// A tail is spilled once it has more items or references than this.
+	maxTail = 24
+	// A part is reopened to take a spilled tail until it has this many items or
+	// bytes, which bounds what a small commit writes.
+	maxPartItems = 1024
+	maxPartBytes = 56 << 10
+)
+
+type partFile[T Item] struct {
+	Items []T `avro:"items"`
+
+	extents []Extent // of Items, side by side for quick scans
+}
+
+func (s Section[T]) load(src Source, p Part) (*partFile[T], error) {
+	return Load(src, p.Blob, (*T)(nil), func(data []byte) (*partFile[T], int, error) {
+		file, err := codecFor[partFile[T]]().Decode(data)
+		if err != nil {
+			return nil, 0, err
+		}
+		for _, item := range file.Items {
+			file.extents = append(file.extents, item.extent())
+		}
+		return file, len(data) + 400*len(file.Items), nil
+	})
+}
+
+// Each calls visit for the items that q selects. They must not be modified.
+func (s Section[T]) Each(src Source, q Extent, visit func(*T) error) error {
+	return s.Where(src, q.selects, visit)
+}
+
+// Where calls visit for the items whose extent passes a test. The test must
+// also pass every extent that encloses one that passes.
+func (s Section[T]) Where(src Source, test func(Extent) bool, visit func(*T) error) error {
+	for _, p := range s.Parts {
+		if !test(p.Extent) {
+			continue
+		}
+		file, err := s.load(src, p)
+		if err != nil {
+			return err
+		}
+		for i, e := range file.extents {
+			if test(e) {
+				if err := visit(&file.Items[i]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	for i := range s.Tail {
+		if test(s.Tail[i].extent()) {
+			if err := visit(&s.Tail[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Select returns the items that q selects.
+func (s Section[T]) Select(src Source, q Extent) ([]*T, error) {
+	var items []*T
+	err := s.Each(src, q, func(item *T) error {
+		items = append(items, item)
+		return nil
+	})
+	return items, err
+}
+
+// Len returns the number of items.
+func (s Section[T]) Len() int {
+	n := len(s.Tail)
+	for _, p := range s.Parts {
+		n += p.Count
+	}
+	return n
+}
+
+func (s *Section[T]) add(items ...T) { s.Tail = appended(s.Tail, items...) }
+
+// remove drops items within a range. It asks drop about each just once, and
+// reopens only the parts that lose one.
+func (s *Section[T]) remove(src Source, in Range, drop func(T) bool) error {
+	next := Section[T]{Tail: without(s.Tail, drop)}
+	for _, p := range s.Parts {
+		if p.Overlaps(in) {
+			file, err := s.load(src, p)
+			if err != nil {
+				return err
+			}
+			if left := without(file.Items, drop); len(left) < len(file.Items) {
+				next.Tail = append(next.Tail, left...)
+				continue
+			}
+		}
+		next.Parts = append(next.Parts, p)
+	}
+	*s = next
+	return nil
+}
+
+func (s *Section[T]) spill(src Source, sink Sink) error {
+	weight := 0
+	for _, item := range s.Tail {
+		weight++
+		if entry, ok := any(item).(Entry); ok {
+			weight += len(entry.Receipts) / 4
+		}
+	}
+	if weight <= maxTail {
+		return nil
+	}
+	parts, items := s.Parts, s.Tail
+	if n := len(parts) - 1; n >= 0 && parts[n].Count+len(items) <= maxPartItems && parts[n].Blob.Length < maxPartBytes {
+		file, err := s.load(src, parts[n])
+		if err != nil {
+			return err
+		}
+		parts, items = parts[:n], slices.Concat(file.Items, items)
+	}
+	for chunk := range slices.Chunk(items, maxPartItems) {
+		part := Part{Count: len(chunk)}
+		for _, item := range chunk {
+			e := item.extent()
+			part.Extent = Extent{part.Hull(e.Range), max(part.Version, e.Version)}
+		}
+		data, err := codecFor[partFile[T]]().Encode(&partFile[T]{Items: chunk})
+		if err != nil {
+			return err
+		}
+		if part.Blob, err = sink.Add(data); err != nil {
+			return err
+		}
+		parts = appended(parts, part)
+	}
+	*s = Section[T]{Parts: parts}
+	return nil
+}
+
+func (s *Section[T]) walk(src Source, seen func(Blob) bool, visit Visitor) error {
+	fresh := Section[T]{Parts: without(s.Parts, func(p Part) bool { return seen(p.Blob) }), Tail: s.Tail}
+	for _, p := range fresh.Parts {
+		visit(p.Blob)
+	}
+	return fresh.Where(src, func(Extent) bool { return true }, func(item *T) error {
+		(*item).refs(visit)
+		return nil
+	})
+}
+
+type section interface {
+	spill(Source, Sink) error
+	walk(Source, func(Blob) bool, Visitor) error
+}
+
+func (s *State) sections() []section {
+	return []section{&s.Files, &s.Writes, &s.Deletes, &s.Keys, &s.Log}
+}
+
+// Spill moves the long tails of a draft into parts.
+func (s *State) Spill(src Source, sink Sink) error {
+	for _, section := range s.sections() {
+		if err := section.spill(src, sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Walk visits everything that the state refers to; cleanup and verification both
+// rest on it. A data file appears as the blob of its tail. Parts for which seen
+// is true are passed over, with all that they refer to.
+func (s *State) Walk(src Source, seen func(Blob) bool, visit Visitor) error {
+	stored := func(b Blob) {
+		if b.Path != "" {
+			visit(b)
+		}
+	}
+	for _, c := range s.Columns {
+		stored(c.Categories)
+	}
+	for _, section := range s.sections() {
+		if err := section.walk(src, seen, stored); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+// Package local is a durable store in a directory, which many processes can share.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"example.com/grebe/store"
+)
+
+const (
+	// tempDir holds objects until they are committed. Listings leave it out.
+	tempDir = ".tmp"
+	// A temporary file untouched for this long belongs to a process that died.
+	tempLifetime = 24 * time.Hour
+)
+
+// A Store keeps each object in a file below its root.
+type Store struct {
+	root    string
+	handles *handles
+	durable sync.Map             // directories whose entries are known to be on disk
+	sync    func(*os.File) error // replaced by tests that cut the power
+}
+
+// Open returns the store in a directory, which is made on the first write.
+func Open(root string) (*Store, error) {
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(root); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory", root)
+	}
+	s := &Store{root: root, handles: newHandles(), sync: (*os.File).Sync}
+	s.sweep()
+	return s, nil
+}
+
+// sweep removes what crashed writers left. It may fail: the store can be read-only.
+func (s *Store) sweep() {
+	entries, _ := s.List(context.Background(), tempDir)
+	for _, e := range entries {
+		if time.Since(e.Modified) > tempLifetime {
+			_ = os.Remove(filepath.Join(s.root, tempDir, e.Name))
+		}
+	}
+}
+
+// Close releases the files that the store holds open for reading.
+func (s *Store) Close() error {
+	s.handles.close()
+	return nil
+}
+
+func (s *Store) path(name string) (string, error) {
+	if !fs.ValidPath(name) {
+		return "", fmt.Errorf("%q: %w", name, fs.ErrInvalid)
+	}
+	return s.root + string(filepath.Separator) + filepath.FromSlash(name), nil
+}
+
+func missing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// describe puts the object's name in place of its path, which clients need not know.
+func describe(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		err = linkErr.Err
+	}
+	if missing(err) {
+		err = store.ErrNotExist
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// Get implements [store.Store].
+func (s *Store) Get(_ context.Context, name string) ([]byte, error) {
+	path, err := s.path(name)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(path)
+	return data, describe(name, err)
+}
+
+// Exists implements [store.Store].
+func (s *Store) Exists(_ context.Context, name string) (bool, error) {
+	path, err := s.path(name)
+	if err != nil {
+		return false, err
+	}
+	if _, err = os.Lstat(path); missing(err) {
+		return false, nil
+	}
+	return err == nil, describe(name, err)
+}
+
+// List implements [store.Store].
+func (s *Store) List(_ context.Context, dir string) ([]store.Entry, error) {
+	path, err := s.path(dir)
+	if err != nil {
+		return nil, err
+	}
+	found, err := os.ReadDir(path)
+	if err != nil && !missing(err) {
+		return nil, describe(dir, err)
+	}
+	var entries []store.Entry
+	for _, e := range found {
+		info, err := os.Stat(filepath.Join(path, e.Name()))
+		switch {
+		case missing(err) || e.Name() == tempDir:
+		case err != nil:
+			return nil, describe(dir, err)
+		case info.IsDir():
+			entries = append(entries, store.Entry{Name: e.Name(), Dir: true})
+		default:
+			entries = append(entries, store.Entry{Name: e.Name(), Size: info.Size(), Modified: info.ModTime()})
+		}
+	}
+	return entries, nil
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(_ context.Context, name string) error {
+	path, err := s.path(name)
+	if err != nil {
+		return err
+	}
+	defer s.handles.forget(path)
+	if err := os.Remove(path); !missing(err) {
+		return describe(name, err)
+	}
+	return nil
+}

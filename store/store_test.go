@@ -1,0 +1,50 @@
+package store_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/grebe/store"
+	"example.com/grebe/store/faulty"
+	"example.com/grebe/store/local"
+	"example.com/grebe/store/memory"
+	"example.com/grebe/store/storetest"
+)
+
+func TestLocal(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) store.Store {
+		s, err := local.Open(t.TempDir() + "/not/yet")
+		require.NoError(t, err)
+		t.Cleanup(func() { s.Close() })
+		return s
+	})
+}
+
+func TestMemory(t *testing.T) {
+	storetest.Run(t, func(*testing.T) store.Store { return new(memory.Store) })
+}
+
+func TestFaultyWithoutFaults(t *testing.T) {
+	storetest.Run(t, func(*testing.T) store.Store {
+		return &faulty.Store{Inner: new(memory.Store), Decide: func(faulty.Call) faulty.Fault { return faulty.None }}
+	})
+}
+
+func TestFaultsHaveTheirEffects(t *testing.T) {
+	for fault, want := range map[faulty.Fault][2]bool{
+		faulty.Before: {false, false}, faulty.After: {true, true}, faulty.Late: {false, true},
+	} {
+		s := &faulty.Store{Inner: new(memory.Store), Decide: func(c faulty.Call) faulty.Fault {
+			if c.Op == faulty.Commit {
+				return fault
+			}
+			return faulty.None
+		}}
+		require.ErrorIs(t, store.Put(t.Context(), s, "a", nil), faulty.ErrInjected)
+		before, _ := s.Exists(t.Context(), "a")
+		s.Land()
+		after, _ := s.Exists(t.Context(), "a")
+		require.Equal(t, want, [2]bool{before, after})
+	}
+}

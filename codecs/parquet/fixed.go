@@ -80,7 +80,8 @@ func (floats[T]) bounds(d arrow.ArrayData, start, end int) (low, high []byte) {
 			return nil, nil
 		}
 	}
-	if lo == 0 { // A zero bound must admit both zeros.
+	// A bound of either zero must admit both: low becomes -0, and high +0.
+	if lo == 0 {
 		lo = T(math.Copysign(0, -1))
 	}
 	if hi == 0 {
@@ -145,11 +146,10 @@ func (f integerDecoder[T]) add(page []byte, encoding parquet.Encoding, at, n int
 // decimals keeps wide decimals, which Parquet wants big-endian.
 type decimals struct{}
 
-func reverseEach(b []byte, width int) []byte {
+func reverseEach(b []byte, width int) {
 	for value := range slices.Chunk(b, width) {
 		slices.Reverse(value)
 	}
-	return b
 }
 
 func (decimals) encode(page []byte, d arrow.ArrayData, start, end int) ([]byte, parquet.Encoding) {
@@ -208,8 +208,8 @@ func (b booleanDecoder) finish(n int) arrow.Array {
 	return arrays.Make(arrow.FixedWidthTypes.Boolean, n, 0, []*memory.Buffer{nil, b.bits})
 }
 
-// blanks keeps the types that carry no bytes. A struct without fields or a binary
-// of length zero becomes a false; type null has no values at all.
+// blanks keeps the types that carry no bytes. A struct without fields becomes a
+// false; type null has no values at all.
 type blanks struct{}
 
 func (blanks) encode(page []byte, _ arrow.ArrayData, start, end int) ([]byte, parquet.Encoding) {
@@ -223,11 +223,8 @@ type blankDecoder struct{ dt arrow.DataType }
 func (blankDecoder) add([]byte, parquet.Encoding, int, int) {}
 
 func (b blankDecoder) finish(n int) arrow.Array {
-	switch b.dt.ID() {
-	case arrow.NULL:
+	if b.dt.ID() == arrow.NULL {
 		return array.NewNull(n)
-	case arrow.STRUCT:
-		return arrays.Make(b.dt, n, 0, []*memory.Buffer{nil})
 	}
-	return newFixedDecoder(b.dt, n).finish(n)
+	return arrays.Make(b.dt, n, 0, []*memory.Buffer{nil})
 }

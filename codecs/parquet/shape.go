@@ -19,7 +19,8 @@ type shape struct {
 // A node is one level of a type.
 //
 // Every node is optional, whatever Arrow declares, except a map's entries and
-// keys. That costs a few bytes a page, and no null can be lost.
+// keys, where arrow-go admits no null. That costs a few bytes a page, and no null
+// can be lost.
 type node struct {
 	dt       arrow.DataType
 	children []*node

@@ -70,13 +70,14 @@ func storageOf(dt arrow.DataType) (storage, error) {
 			return storage{decimals{}, types.FixedLenByteArray, logical, arrays.Width(dt), true}, nil
 		}
 		fallthrough
-	case arrow.FIXED_SIZE_BINARY, arrow.INTERVAL_DAY_TIME, arrow.INTERVAL_MONTH_DAY_NANO, arrow.STRUCT:
+	case arrow.FIXED_SIZE_BINARY, arrow.INTERVAL_DAY_TIME, arrow.INTERVAL_MONTH_DAY_NANO:
 		if width := arrays.Width(dt); width > 0 {
 			return storage{verbatim{}, types.FixedLenByteArray, nil, width, true}, nil
 		}
+	case arrow.STRUCT: // It has no fields, which a Parquet group must have.
 		return storage{coding: blanks{}, physical: types.Boolean}, nil
 	}
-	return storage{}, errs.Unsupported("Parquet files hold only plain types, not %s", dt)
+	return storage{}, errs.Unsupported("Parquet files cannot hold %s", dt)
 }
 
 func bytesStorage(c coding, dt arrow.DataType) storage {

@@ -7,7 +7,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"example.com/grebe/internal/arrays"
-	"example.com/grebe/internal/errs"
 )
 
 // A stripe is one leaf's share of some rows.
@@ -24,9 +23,6 @@ func (s shape) shred(arr arrow.Array, emit func(leaf *node, s stripe) error) err
 // shred works a level at a time rather than a value at a time. It owns l, in
 // which the entries defined up to n.slot stand for the values of arr, in order.
 func (n *node) shred(arr arrow.Array, l levels, emit func(*node, stripe) error) error {
-	if n.def == n.slot && arr.NullN() > 0 {
-		return errs.Invalid("a map has a null key or entry")
-	}
 	valid := n.dropNulls(arr, l.def)
 	defer valid.Release()
 	if n.isLeaf() {

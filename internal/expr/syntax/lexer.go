@@ -1,0 +1,148 @@
+package syntax
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+type tokenKind uint8
+
+const (
+	tokenEnd tokenKind = iota
+	tokenWord
+	tokenQuoted
+	tokenString
+	tokenNumber
+	tokenSymbol
+)
+
+type token struct {
+	kind     tokenKind
+	pos, end int
+	text     string // without quotes
+	key      string // a symbol, or a word in lower case; otherwise empty
+}
+
+// scan returns the first token at or after pos.
+func scan(src string, pos int) (token, *Error) {
+	pos, err := skipBlanks(src, pos)
+	if err != nil || pos == len(src) {
+		return token{pos: pos, end: pos}, err
+	}
+	rest := src[pos:]
+	t := token{pos: pos}
+	switch c, _ := utf8.DecodeRuneInString(rest); {
+	case c == '\'':
+		return scanQuoted(src, pos, tokenString)
+	case c == '"':
+		return scanQuoted(src, pos, tokenQuoted)
+	case digits(strings.TrimPrefix(rest, ".")) > 0:
+		t.kind, t.text = tokenNumber, rest[:numberLen(rest)]
+	case c != '$' && inWord(c):
+		t.kind, t.text = tokenWord, rest[:len(rest)-len(strings.TrimLeftFunc(rest, inWord))]
+		t.key = Fold(t.text)
+	default:
+		t.kind, t.text = tokenSymbol, rest[:symbolLen(rest)]
+		t.key = t.text
+	}
+	t.end = pos + len(t.text)
+	return t, nil
+}
+
+func skipBlanks(src string, pos int) (int, *Error) {
+	for {
+		rest := strings.TrimLeftFunc(src[pos:], unicode.IsSpace)
+		pos = len(src) - len(rest)
+		switch {
+		case strings.HasPrefix(rest, "--"):
+			n := strings.IndexAny(rest, "\r\n")
+			if n < 0 {
+				return len(src), nil
+			}
+			pos += n
+		case strings.HasPrefix(rest, "/*"):
+			n := commentLen(rest)
+			if n < 0 {
+				return len(src), Errorf(pos, "unterminated comment")
+			}
+			pos += n
+		default:
+			return pos, nil
+		}
+	}
+}
+
+// commentLen measures a /* comment */, which may nest, or returns -1.
+func commentLen(s string) int {
+	depth := 0
+	for i := 0; i+1 < len(s); i++ {
+		switch s[i : i+2] {
+		case "/*":
+			depth, i = depth+1, i+1
+		case "*/":
+			if depth, i = depth-1, i+1; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return -1
+}
+
+func scanQuoted(src string, pos int, kind tokenKind) (token, *Error) {
+	quote := src[pos : pos+1]
+	for end := pos + 1; ; end++ {
+		n := strings.Index(src[end:], quote)
+		if n < 0 {
+			return token{pos: pos, end: len(src)}, Errorf(pos, "unterminated %s quote", quote)
+		}
+		if end += n + 1; !strings.HasPrefix(src[end:], quote) {
+			text := strings.ReplaceAll(src[pos+1:end-1], quote+quote, quote)
+			return token{kind: kind, pos: pos, end: end, text: text}, nil
+		}
+	}
+}
+
+func inWord(c rune) bool {
+	return c == '_' || c == '$' || unicode.IsLetter(c) || unicode.IsDigit(c) || c >= utf8.RuneSelf && !unicode.IsSpace(c)
+}
+
+// digits measures a run of digits, with single underscores allowed inside it.
+func digits(s string) int {
+	isDigit := func(i int) bool { return i < len(s) && '0' <= s[i] && s[i] <= '9' }
+	n := 0
+	for isDigit(n) || n > 0 && isDigit(n+1) && s[n] == '_' {
+		n++
+	}
+	return n
+}
+
+func numberLen(s string) int {
+	n := digits(s)
+	if strings.HasPrefix(s[n:], ".") {
+		n += 1 + digits(s[n+1:])
+	}
+	if n+1 < len(s) && (s[n] == 'e' || s[n] == 'E') {
+		start := n + 1
+		if s[start] == '+' || s[start] == '-' {
+			start++
+		}
+		if exponent := digits(s[start:]); exponent > 0 {
+			return start + exponent
+		}
+	}
+	return n
+}
+
+// symbols lists those longer than a byte. Some are here only so that they are
+// refused whole, and not read as two operators.
+var symbols = []string{"->>", "<->", "<=>", "<=", ">=", "<>", "!=", "==", "||", "::", "//", "&&", "@>", "<@", "->", "**", "<<", ">>"}
+
+func symbolLen(s string) int {
+	for _, symbol := range symbols {
+		if strings.HasPrefix(s, symbol) {
+			return len(symbol)
+		}
+	}
+	return 1
+}

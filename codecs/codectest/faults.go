@@ -30,7 +30,7 @@ func (s suite) failingWriter(t *testing.T) {
 	columns := s.mixed(2000, 400, 0.1)
 	seal := Write(t, s.format, 500, columns...).Seal
 	for _, free := range []int64{0, 5, seal.Size / 3, seal.Size - seal.Tail, seal.Size - 1} {
-		_, err := write(s.format, &smallDisk{free}, 500, columns)
+		_, err := WriteTo(&smallDisk{free}, s.format, 500, columns...)
 		require.ErrorIs(t, err, errDiskFull, "after %d of %d bytes", free, seal.Size)
 	}
 }

@@ -32,13 +32,14 @@ func Schema(columns ...arrow.Array) *arrow.Schema {
 func Write(t testing.TB, format codecs.Format, batch int, columns ...arrow.Array) codecs.File {
 	t.Helper()
 	var out bytes.Buffer
-	seal, err := write(format, &out, batch, columns)
+	seal, err := WriteTo(&out, format, batch, columns...)
 	require.NoError(t, err)
 	require.EqualValues(t, out.Len(), seal.Size)
 	return holding(t, codecs.File{Name: "file", Seal: seal, Schema: Schema(columns...)}, out.Bytes())
 }
 
-func write(format codecs.Format, out io.Writer, batch int, columns []arrow.Array) (codecs.Seal, error) {
+// WriteTo writes columns as a file to out, in calls of batch rows.
+func WriteTo(out io.Writer, format codecs.Format, batch int, columns ...arrow.Array) (codecs.Seal, error) {
 	w, err := format.NewWriter(out, Schema(columns...))
 	if err != nil {
 		return codecs.Seal{}, err
@@ -49,9 +50,10 @@ func write(format codecs.Format, out io.Writer, batch int, columns []arrow.Array
 		// release, which catches a writer that keeps them without retaining.
 		parts := make([]arrow.Array, len(columns))
 		for i, c := range columns {
-			parts[i] = array.NewSlice(c, int64(start), int64(min(start+batch, rows)))
-			if start/batch%2 == 1 {
-				parts[i] = Select(parts[i], codecs.Rows{End: parts[i].Len()})
+			if end := min(start+batch, rows); start/batch%2 == 0 {
+				parts[i] = array.NewSlice(c, int64(start), int64(end))
+			} else {
+				parts[i] = Select(c, codecs.Rows{Start: start, End: end})
 			}
 		}
 		err := w.Write(parts)

@@ -10,11 +10,3 @@ func Of(b []byte) uint32 { return crc32.Update(0, table, b) }
 
 // Update returns the checksum of some bytes followed by b, given theirs.
 func Update(sum uint32, b []byte) uint32 { return crc32.Update(sum, table, b) }
-
-// Blocks sets sums[i] to the checksum of the i-th block of size bytes in b,
-// which must hold exactly len(sums) blocks.
-func Blocks(sums []uint32, b []byte, size int) {
-	for i := range sums {
-		sums[i] = Of(b[i*size : (i+1)*size])
-	}
-}

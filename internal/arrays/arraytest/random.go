@@ -26,6 +26,27 @@ func Random(rng *rand.Rand, dt arrow.DataType, n int, nullFraction float64) arro
 	return generator{rng, nullFraction > 0}.array(dt, n, nullFraction)
 }
 
+// EvenLists returns n lists of type dt, each of the given length or else null,
+// which is how pandas and Spark send embeddings. No element is null.
+func EvenLists(rng *rand.Rand, dt arrow.ListLikeType, n, length int, nullFraction float64) arrow.Array {
+	g := generator{Rand: rng}
+	validity := g.bitmap(n, nullFraction)
+	wide, narrow := make([]int64, n+1), make([]int32, n+1)
+	for i := range n {
+		if wide[i+1] = wide[i]; bitutil.BitIsSet(validity.Bytes(), i) {
+			wide[i+1] += int64(length)
+		}
+		narrow[i+1] = int32(wide[i+1])
+	}
+	offsets := arrow.GetBytes(narrow)
+	if dt.ID() == arrow.LARGE_LIST {
+		offsets = arrow.GetBytes(wide)
+	}
+	nulls := n - bitutil.CountSetBits(validity.Bytes(), 0, n)
+	bufs := []*memory.Buffer{validity, memory.NewBufferBytes(offsets)}
+	return arrays.Make(dt, n, nulls, bufs, g.array(dt.Elem(), int(wide[n]), 0))
+}
+
 type generator struct {
 	*rand.Rand
 	innerNulls bool

@@ -50,7 +50,8 @@ func (e expr) key() key {
 type binder struct {
 	fields []arrow.Field
 	used   map[int]*column
-	pos    int // of the syntax being bound
+	named  map[string]expr // spares a wide schema a search for each mention
+	pos    int             // of the syntax being bound
 	err    *syntax.Error
 }
 
@@ -158,6 +159,9 @@ func (b *binder) find(what string, fields []arrow.Field, name string) (index int
 }
 
 func (b *binder) column(name string) expr {
+	if e, ok := b.named[name]; ok {
+		return e
+	}
 	i, ok := b.find("column", b.fields, name)
 	if !ok {
 		return nullOf(sqlType{})
@@ -165,7 +169,8 @@ func (b *binder) column(name string) expr {
 	if b.used[i] == nil {
 		b.used[i] = &column{dt: b.fields[i].Type}
 	}
-	return b.fromArrow(b.used[i], b.fields[i].Type)
+	b.named[name] = b.fromArrow(b.used[i], b.fields[i].Type)
+	return b.named[name]
 }
 
 func (b *binder) field(parent expr, name string) expr {
@@ -255,7 +260,7 @@ func apply2[A, R scalar](b *binder, t sqlType, left, right expr, f func(A, A) (R
 	return b.build(&binary[A, R]{left.node, right.node, f}, t, left, right)
 }
 
-// share lets body use e many times at the cost of computing it once.
+// share lets a condition use e many times at the cost of computing it once.
 func (b *binder) share(e expr, body func(expr) expr) expr {
 	source := e.node
 	if o, ok := source.(*ordered); ok {

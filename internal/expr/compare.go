@@ -174,7 +174,7 @@ func (b *binder) in(e expr, items []expr) expr {
 				terms = append(terms, b.compare(comparisons["="], all[0], item))
 			}
 		}
-		if keys != nil {
+		if keys != nil || terms == nil {
 			terms = append(terms, b.member(all[0], pointSet(keys...)))
 		}
 		return b.or(terms...)

@@ -27,7 +27,7 @@ type Filter struct {
 // Compile checks text against a schema of plain types. Its errors are
 // [errs.ErrInvalid], and give a position in characters, counting from 1.
 func Compile(text string, schema *arrow.Schema) (*Filter, error) {
-	b := binder{fields: schema.Fields(), used: map[int]*column{}}
+	b := binder{fields: schema.Fields(), used: map[int]*column{}, named: map[string]expr{}}
 	root, err := b.bindText(text)
 	if err != nil {
 		return nil, errs.Invalid("filter: %s (at position %d)", err.Cause, utf8.RuneCountInString(text[:err.Pos])+1)

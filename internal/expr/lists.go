@@ -146,7 +146,7 @@ func (b *binder) subscript(e, index expr) expr {
 
 // compareAny is e op ANY(list).
 func (b *binder) compareAny(op comparison, e, list expr) expr {
-	if items := list.items(); items != nil && op == comparisons["="] {
+	if items := list.items(); len(items) > 0 && op == comparisons["="] {
 		return b.in(e, items)
 	}
 	return b.share(e, func(e expr) expr {
@@ -154,15 +154,18 @@ func (b *binder) compareAny(op comparison, e, list expr) expr {
 	})
 }
 
-// listContains differs from = ANY in that NULL elements count for nothing.
+// listContains differs from = ANY in that a NULL element does not make it NULL,
+// and a NULL list does.
 func (b *binder) listContains(list, e expr) expr {
 	items := slices.DeleteFunc(slices.Clone(list.items()), expr.isNull)
 	if len(items) > 0 && !slices.ContainsFunc(items, func(item expr) bool { return item.constant() == nil }) {
 		return b.in(e, items)
 	}
-	return b.share(list, func(list expr) expr {
+	return b.unlessNull(list, func(list expr) expr {
 		return b.share(e, func(e expr) expr {
-			return b.unlessNull(list, b.unlessNull(e, b.compareAny(comparisons["="], e, list)))
+			return b.exists(list, func(element expr) expr {
+				return b.unlessNull(e, func(e expr) expr { return b.isTrue(b.compare(comparisons["="], e, element)) })
+			})
 		})
 	})
 }
@@ -177,18 +180,19 @@ func (b *binder) hasAny(left, right expr) expr {
 func (b *binder) hasAll(whole, part expr) expr { return b.not(b.anyElement(part, whole, b.not)) }
 
 // anyElement looks up each element of list in other, and reports whether any
-// answer passes the test. It is NULL if either list is.
+// answer passes the test. It skips NULL elements, and is NULL if either list is.
 func (b *binder) anyElement(list, other expr, test func(found expr) expr) expr {
-	if list.items() != nil && other.items() != nil {
+	switch {
+	case list.items() != nil && other.items() != nil:
 		return b.fail("comparing two list literals is not supported")
+	case other.kind != listKind && other.kind != nullKind:
+		return b.fail("expected a list, found %s", other.sqlType)
 	}
-	return b.share(list, func(list expr) expr {
-		return b.share(other, func(other expr) expr {
-			if other.kind != listKind && other.kind != nullKind {
-				return b.fail("expected a list, found %s", other.sqlType)
-			}
-			passes := b.exists(list, func(element expr) expr { return test(b.listContains(other, element)) })
-			return b.unlessNull(list, b.unlessNull(other, passes))
+	return b.unlessNull(list, func(list expr) expr {
+		return b.unlessNull(other, func(other expr) expr {
+			return b.isTrue(b.exists(list, func(element expr) expr {
+				return b.unlessNull(element, func(element expr) expr { return test(b.listContains(other, element)) })
+			}))
 		})
 	})
 }

@@ -112,7 +112,10 @@ func (b *binder) isTrue(e expr) expr {
 	return b.build(&truthTest{b.condition(e).node}, booleanType, e)
 }
 
-// unlessNull is NULL where subject is, and elsewhere whether body is TRUE.
-func (b *binder) unlessNull(subject, body expr) expr {
-	return b.build(&guard{subject.node, b.isTrue(body).node}, booleanType, subject, body)
+// unlessNull is NULL where subject is, and elsewhere the condition.
+func (b *binder) unlessNull(subject expr, condition func(subject expr) expr) expr {
+	return b.share(subject, func(subject expr) expr {
+		body := condition(subject)
+		return b.build(&guard{subject.node, body.node}, booleanType, subject, body)
+	})
 }

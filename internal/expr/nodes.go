@@ -143,15 +143,20 @@ func (co *coalesce[T]) eval(c *chunk, rows bitmap) vector {
 	return out
 }
 
-// A let computes a value once for a body that uses it several times. Repeating
-// the node would take time exponential in the nesting.
+// A let computes a value once for a condition that uses it several times.
+// Repeating the node would take time exponential in the nesting.
 type let struct {
 	name        *variable
 	value, body node
 }
 
 func (l *let) eval(c *chunk, rows bitmap) vector {
-	return c.evalWith(binding{l.name, l.value.eval(c, rows)}, l.body, rows)
+	out := vector{valid: c.bitmap(), bits: c.bitmap()}
+	defer c.release(c.mark())
+	v := c.evalWith(binding{l.name, l.value.eval(c, rows)}, l.body, rows)
+	copy(out.valid, v.valid)
+	copy(out.bits, c.truth(&v))
+	return out
 }
 
 // A variable is identified by its address, and so must not be of size zero.

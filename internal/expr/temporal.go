@@ -46,7 +46,9 @@ func (b *binder) retime(e expr, to sqlType) expr {
 	switch {
 	case to.unit <= e.unit && (to.kind == timeKind) == (e.kind == timeKind):
 		return expr{node: e.node, sqlType: to}
-	case to.kind == dateKind:
+	case to.kind == dateKind && e.zoned:
+		return b.convert(to, e, func(x i128.Int) (i128.Int, error) { return midnight(x), nil })
+	case to.kind == dateKind: // DuckDB goes by way of TIMESTAMP
 		return b.convert(to, e, func(x i128.Int) (i128.Int, error) { return midnight(roundTo(x, time.Microsecond)), nil })
 	case to.kind == timeKind && e.kind == timestampKind:
 		return apply(b, to, e, func(x i128.Int) (i128.Int, error) { return roundTo(x, to.unit).Mod(nanos(day)), nil })

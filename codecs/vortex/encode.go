@@ -49,10 +49,10 @@ func (e *encoder) encode(b *builder, stride int) wire.Array {
 	var validity wire.Buffer
 	resident := b.width() >= minResidentWidth
 	if resident {
-		validity, _ = e.file.Buffer(b.validity.bytes)
+		validity, _ = e.file.Buffer(1, b.validity.bytes)
 		e.index.resident(b.validity.bytes)
 	} else {
-		validity = e.buffer(1, b.validity.bytes)
+		validity = e.buffer(1, 1, b.validity.bytes)
 	}
 	return e.contents(b, stride, resident).WithValidity(validity)
 }
@@ -62,7 +62,7 @@ func (e *encoder) encode(b *builder, stride int) wire.Array {
 func (e *encoder) contents(b *builder, stride int, nullsKnown bool) wire.Array {
 	switch b.kind {
 	case boolKind:
-		return wire.BoolArray(e.buffer(1, b.bits.bytes))
+		return wire.BoolArray(e.buffer(1, 1, b.bits.bytes))
 	case fixedKind:
 		return fixedArray(b.shape, e.values(b, stride))
 	case bytesKind, listKind:
@@ -99,13 +99,13 @@ func (e *encoder) lists(b *builder, stride int, nullsKnown bool) wire.Array {
 	switch {
 	case even == 0 || !nullsKnown:
 		e.index.word(0)
-		offsets = wire.PrimitiveArray(e.buffer(offsetSize, stored...))
+		offsets = wire.PrimitiveArray(e.buffer(offsetSize, offsetSize, stored...))
 	case b.nulls == 0:
 		e.index.word(even)
 		offsets = wire.SequenceArray(even)
 	default:
 		e.index.word(even)
-		forOthers, _ := e.file.Buffer(stored...) // Our reader works them out from validity.
+		forOthers, _ := e.file.Buffer(offsetSize, stored...) // Our reader works them out from validity.
 		offsets = wire.PrimitiveArray(forOthers)
 	}
 	stride = max(stride*even, 1)
@@ -117,11 +117,16 @@ func (e *encoder) lists(b *builder, stride int, nullsKnown bool) wire.Array {
 }
 
 func (e *encoder) values(b *builder, stride int) wire.Buffer {
-	return e.buffer(stride*b.size, b.values.pieces()...)
+	width := b.size
+	if b.dtype.Kind == wire.Binary {
+		width = 1
+	}
+	return e.buffer(width, stride*b.size, b.values.pieces()...)
 }
 
-func (e *encoder) buffer(unit int, pieces ...[]byte) wire.Buffer {
-	buffer, offset := e.file.Buffer(pieces...)
+// buffer writes elements of width bytes, which readers ask for unit bytes at a time.
+func (e *encoder) buffer(width, unit int, pieces ...[]byte) wire.Buffer {
+	buffer, offset := e.file.Buffer(width, pieces...)
 	e.index.stored(offset, blockSize(unit), pieces)
 	return buffer
 }

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// Windows this close become one: the bytes between cost less than a range.
-	maxGap = 1 << 10
+	// A window grows by this much rather than be followed by another: to read
+	// and verify the bytes between costs less than a system call.
+	maxGap = 4 << 10
 	// From this size on, it pays to split a range so that most of it needs no copy.
 	minSplit = 16 << 10
 	// Offsets and bitmaps up to this size are fetched whole for the cache.
@@ -39,13 +40,14 @@ type fetch struct {
 	borrowed  []*memory.Buffer
 }
 
-// A window is whole blocks of a buffer.
+// A window is whole blocks of a buffer. Until its wave starts, one without data
+// can still grow, and may end within a block.
 type window struct {
 	buffer     *buffer
 	start, end int
 	firstBlock int
-	data       []byte // nil until the wave starts, if the window can still grow
-	keep       bool   // data is for the cache
+	data       []byte
+	keep       bool // data is for the cache
 }
 
 // An excerpt is a part of a window that is wanted elsewhere.
@@ -99,24 +101,32 @@ func (f *fetch) want(b *buffer, start int, dst []byte) {
 	if len(dst) == 0 {
 		return
 	}
-	w, end := b.cover(start, start+len(dst)), start+len(dst)
+	end := start + len(dst)
+	if last := f.last(b); last != nil && last.data == nil && last.start <= start && end <= last.end+maxGap {
+		last.end = max(last.end, end)
+		f.excerpt(start, dst)
+		return
+	}
+	first := start / b.block
+	w := window{buffer: b, start: first * b.block, end: end, firstBlock: first}
 	switch {
-	case w.start == start && w.end == end:
+	case w.start == start && b.blockEnd(end) == end:
 		w.data = dst
 		f.windows = append(f.windows, w)
 	case len(dst) >= max(minSplit, 3*b.block):
-		head, tail := ceilDiv(start, b.block)*b.block-start, end/b.block*b.block-start
+		head, tail := b.blockEnd(start)-start, end/b.block*b.block-start
 		f.want(b, start, dst[:head])
 		f.want(b, start+head, dst[head:tail])
 		f.want(b, start+tail, dst[tail:])
 	default:
-		if last := f.last(b); last != nil && last.data == nil && last.start <= w.start && w.start <= last.end+maxGap {
-			last.end = max(last.end, w.end)
-		} else {
-			f.windows = append(f.windows, w)
-		}
-		f.excerpts = append(f.excerpts, excerpt{len(f.windows) - 1, start, dst})
+		f.windows = append(f.windows, w)
+		f.excerpt(start, dst)
 	}
+}
+
+// excerpt asks for a part of the latest window.
+func (f *fetch) excerpt(start int, dst []byte) {
+	f.excerpts = append(f.excerpts, excerpt{len(f.windows) - 1, start, dst})
 }
 
 // wantCached is want for offsets and bitmaps, which may be in memory already.
@@ -129,17 +139,14 @@ func (f *fetch) wantCached(b *buffer, start int, dst []byte) {
 		if f.last(b) == nil {
 			f.windows = append(f.windows, window{buffer: b, end: b.size, data: make([]byte, b.size), keep: true})
 		}
-		f.excerpts = append(f.excerpts, excerpt{len(f.windows) - 1, start, dst})
+		f.excerpt(start, dst)
 	} else {
 		f.want(b, start, dst)
 	}
 }
 
-// cover returns the smallest window that holds bytes [start, end).
-func (b *buffer) cover(start, end int) window {
-	first := start / b.block
-	return window{buffer: b, start: first * b.block, end: min(ceilDiv(end, b.block)*b.block, b.size), firstBlock: first}
-}
+// blockEnd returns the first border between blocks at or after a position.
+func (b *buffer) blockEnd(position int) int { return min(ceilDiv(position, b.block)*b.block, b.size) }
 
 // last returns the latest window if it is onto b.
 func (f *fetch) last(b *buffer) *window {
@@ -208,6 +215,7 @@ func (f *fetch) place() {
 	size := 0
 	for i := range f.windows {
 		if w := &f.windows[i]; w.data == nil {
+			w.end = w.buffer.blockEnd(w.end)
 			size += w.end - w.start
 		}
 	}

@@ -126,7 +126,7 @@ func TestTakesNeedFewWavesOfSmallBlocks(t *testing.T) {
 		codectest.RequireRead(t, r, 0, column, picks)
 		require.LessOrEqual(t, len(*calls), coldWaves, dt)
 		for _, c := range *calls {
-			require.Less(t, c.Bytes, picks.Len()*3000, dt)
+			require.Less(t, c.Bytes, picks.Len()*5000, dt)
 		}
 
 		file.Cache = cache.New(1 << 30)
@@ -226,8 +226,10 @@ func TestLargeBatchesAreNotCopied(t *testing.T) {
 	}
 }
 
-func TestTypesOfNoWidth(t *testing.T) {
-	for _, dt := range []arrow.DataType{arrow.StructOf(), arrow.FixedSizeListOf(2, arrow.Null)} {
+func TestOddTypes(t *testing.T) {
+	for _, dt := range []arrow.DataType{
+		arrow.StructOf(), arrow.FixedSizeListOf(2, arrow.Null), &arrow.Decimal128Type{Precision: 3, Scale: 7},
+	} {
 		column := arraytest.Random(newRand(), dt, 50, 0.3)
 		codectest.RequireReads(t, newRand(), codectest.Open(t, format, codectest.Write(t, format, 7, column)), column)
 	}

@@ -13,9 +13,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"example.com/grebe/codecs/codectest"
 	"example.com/grebe/codecs/vortex"
+	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/arrays/arraytest"
 )
 
@@ -50,6 +52,12 @@ func samples(rng *rand.Rand) map[string][]arrow.Array {
 		"some_nulls":  random(all, 200, 0.3),
 		"all_nulls":   random(all, 200, 1),
 		"many_chunks": random(large, 70_000, 0.1),
+		"oddities": {
+			arraytest.Random(rng, arrow.StructOf(), 50, 0.3),
+			// Arrow lets nulls into a field that is not nullable.
+			arrays.Make(arrow.StructOf(arrow.Field{Name: "x", Type: f32}), 50, 0,
+				[]*memory.Buffer{nil}, arraytest.Random(rng, f32, 50, 0.3)),
+		},
 		"even_lists": {
 			arraytest.EvenLists(rng, arrow.ListOf(f32), 5000, 128, 0),
 			arraytest.EvenLists(rng, arrow.LargeListOf(arrow.PrimitiveTypes.Float64), 5000, 64, 0.2),

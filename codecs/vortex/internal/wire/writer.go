@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"math"
+	"math/bits"
 
 	"example.com/grebe/internal/errs"
 )
@@ -28,10 +29,15 @@ type Writer struct {
 	err      error
 	position int64
 	segments []extent
-	buffers  []extent // of the segment being written
+	buffers  []placedBuffer // of the segment being written
 }
 
 type extent struct{ start, end int64 }
+
+type placedBuffer struct {
+	extent
+	alignment int // as declared
+}
 
 // NewWriter starts a file on w.
 func NewWriter(w io.Writer) *Writer {
@@ -75,17 +81,18 @@ func (w *Writer) writeAligned(exponent int, pieces ...[]byte) extent {
 }
 
 // Buffer adds a buffer to the current segment, and also returns where in the
-// file it starts.
-func (w *Writer) Buffer(pieces ...[]byte) (Buffer, int64) {
+// file it starts. width is that of an element, a power of two. The buffer
+// declares no stricter alignment, because readers hold its slices to it.
+func (w *Writer) Buffer(width int, pieces ...[]byte) (Buffer, int64) {
 	e := w.writeAligned(bufferAlignment, pieces...)
-	w.buffers = append(w.buffers, e)
+	w.buffers = append(w.buffers, placedBuffer{e, bits.TrailingZeros(uint(width))})
 	return Buffer(len(w.buffers) - 1), e.start
 }
 
 // EndSegment describes the buffers since the last call as an array of rows.
 func (w *Writer) EndSegment(root Array, rows int) Layout {
 	if len(w.buffers) == 0 {
-		w.Buffer() // A segment starts at its first buffer.
+		w.Buffer(1) // A segment starts at its first buffer.
 	}
 	tree := build(func(b builder) ref { return b.table(root.add(b), w.addBuffers(b)) })
 	end := w.writeAligned(metadataAlignment, tree, binary.LittleEndian.AppendUint32(nil, uint32(len(tree)))).end
@@ -103,7 +110,7 @@ func (w *Writer) addBuffers(b builder) ref {
 	at := w.buffers[0].start
 	for i, e := range w.buffers {
 		// u16 padding, u8 alignment, u8 compression, u32 length
-		specs[i] = uint64(e.start-at) | bufferAlignment<<16 | uint64(e.end-e.start)<<32
+		specs[i] = uint64(e.start-at) | uint64(e.alignment)<<16 | uint64(e.end-e.start)<<32
 		at = e.end
 	}
 	return inline(b, specs, 8, b.PrependUint64)

@@ -14,6 +14,7 @@ SAMPLES = [
     "some_nulls",
     "all_nulls",
     "many_chunks",
+    "integers",
     "even_lists",
     "oddities",
 ]
@@ -23,7 +24,7 @@ INTEGERS = {16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
     directory = tmp_path_factory.mktemp("vortex")
-    command = ["go", "run", "./codecs/vortex/internal/samples", directory]
+    command = ["go", "run", "./codecs/internal/samples", "vortex", directory]
     subprocess.run(command, cwd=Path(__file__).parent.parent, check=True)
     assert sorted(path.stem for path in directory.glob("*.vortex")) == sorted(SAMPLES)
     return directory

@@ -1,11 +1,12 @@
-// Samples writes Vortex files into a directory, each beside an Arrow IPC stream
-// of the same values, so that tests can hold another reader to them.
+// Samples writes files of one format into a directory, each beside an Arrow IPC
+// stream of the same values, so that tests can hold another reader to them.
 package main
 
 import (
 	"bytes"
 	"errors"
 	"log"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -15,18 +16,21 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"example.com/grebe/codecs"
 	"example.com/grebe/codecs/codectest"
+	"example.com/grebe/codecs/parquet"
 	"example.com/grebe/codecs/vortex"
 	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/arrays/arraytest"
 )
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: samples DIR")
+	formats := map[string]codecs.Format{"parquet": parquet.Format{}, "vortex": vortex.Format{}}
+	if len(os.Args) != 3 || formats[os.Args[1]] == nil {
+		log.Fatal("usage: samples parquet|vortex DIR")
 	}
 	for name, columns := range samples(rand.New(rand.NewPCG(1, 2))) {
-		if err := write(filepath.Join(os.Args[1], name), columns); err != nil {
+		if err := write(formats[os.Args[1]], filepath.Join(os.Args[2], name), columns); err != nil {
 			log.Fatalf("sample %s: %v", name, err)
 		}
 	}
@@ -58,6 +62,7 @@ func samples(rng *rand.Rand) map[string][]arrow.Array {
 			arrays.Make(arrow.StructOf(arrow.Field{Name: "x", Type: f32}), 50, 0,
 				[]*memory.Buffer{nil}, arraytest.Random(rng, f32, 50, 0.3)),
 		},
+		"integers": integers(rng),
 		"even_lists": {
 			arraytest.EvenLists(rng, arrow.ListOf(f32), 5000, 128, 0),
 			arraytest.EvenLists(rng, arrow.LargeListOf(arrow.PrimitiveTypes.Float64), 5000, 64, 0.2),
@@ -66,15 +71,31 @@ func samples(rng *rand.Rand) map[string][]arrow.Array {
 	}
 }
 
-func write(path string, columns []arrow.Array) error {
+// integers returns columns that wander in steps of every size, and wrap around,
+// which tries the encodings that pack differences.
+func integers(rng *rand.Rand) (columns []arrow.Array) {
+	for bits := 0; bits < 64; bits += 3 {
+		narrow, wide := array.NewUint32Builder(memory.DefaultAllocator), array.NewInt64Builder(memory.DefaultAllocator)
+		value := int64(math.MaxInt64 - 100)
+		for range 1200 {
+			value += 1 + rng.Int64()>>(63-bits)
+			narrow.Append(uint32(value))
+			wide.Append(value)
+		}
+		columns = append(columns, narrow.NewArray(), wide.NewArray())
+	}
+	return columns
+}
+
+func write(format codecs.Format, path string, columns []arrow.Array) error {
 	var file, expected bytes.Buffer
-	if _, err := codectest.WriteTo(&file, vortex.Format{}, 9000, columns...); err != nil {
+	if _, err := codectest.WriteTo(&file, format, 9000, columns...); err != nil {
 		return err
 	}
 	schema := codectest.Schema(columns...)
 	w := ipc.NewWriter(&expected, ipc.WithSchema(schema))
 	return errors.Join(
 		w.Write(array.NewRecordBatch(schema, columns, int64(columns[0].Len()))), w.Close(),
-		os.WriteFile(path+".vortex", file.Bytes(), 0o644),
+		os.WriteFile(path+"."+format.Name(), file.Bytes(), 0o644),
 		os.WriteFile(path+".arrows", expected.Bytes(), 0o644))
 }

@@ -47,6 +47,9 @@ type Request struct {
 	Digest   uint32
 	// Staged is when the oldest file that the edit adds was begun, if it adds any.
 	Staged time.Time
+	// Record logs the edit even if it changes nothing, so that a repeat, which
+	// might find more to do, does nothing either.
+	Record bool
 }
 
 // ErrNoChange is what Apply returns for an edit that would leave all as it is.
@@ -60,12 +63,10 @@ func (s *State) Apply(src Source, r Request) (*State, Entry, error) {
 			s.Cutoff.Format(time.RFC3339), r.Staged.Format(time.RFC3339))
 	}
 	next := *s
-	if r.Staged.After(next.Time) {
-		// An entry is never older than its files, whatever the servers' clocks say.
-		next.Time = r.Staged
-	}
 	entry := Entry{Rank: next.nextRank(), Time: next.Time, Receipts: r.Receipts, Digest: r.Digest}
-	if err := r.Edit.apply(&next, src, &entry); err != nil {
+	if err := r.Edit.apply(&next, src, &entry); errors.Is(err, ErrNoChange) && r.Record {
+		next.Contents, next.Tags, entry.Operation = s.Contents, s.Tags, "none"
+	} else if err != nil {
 		return nil, Entry{}, err
 	}
 	next.Log.add(entry)

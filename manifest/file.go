@@ -92,8 +92,8 @@ func (c *Contents) intern(shape Shape) int32 {
 	return shape.ID
 }
 
-// A Batch is staged files of one shape. The shape's Fields count the columns of
-// the upload or compaction from 1, and a commit turns them into field IDs.
+// A Batch is staged files of one shape. In an upload the shape's Fields count
+// the upload's columns from 1, and the commit turns them into field IDs.
 type Batch struct {
 	Shape Shape  `avro:"shape"`
 	Files []File `avro:"files"`
@@ -106,7 +106,9 @@ func (s *State) addFiles(batches []Batch, fields []FieldID, rank Rank, shift int
 			continue
 		}
 		shape := batch.Shape
-		shape.Fields = bound(shape.Fields, fields)
+		if fields != nil {
+			shape.Fields = bound(shape.Fields, fields)
+		}
 		id := s.intern(shape)
 		for _, f := range batch.Files {
 			f.Shape, f.Rank, f.Rows = id, rank, f.Rows.shifted(shift)

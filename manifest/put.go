@@ -109,8 +109,8 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 		case at < 0:
 			field.Nullable = field.Nullable || !creates && u.Mode != Overwrite
 			added = append(added, NewColumn{field, c.Group, c.Categories})
-		case c.ID == 0:
-			if err := s.checkNewcomer(at, field, c); err != nil {
+		default:
+			if err := s.admit(at, field, c); err != nil {
 				return nil, err
 			}
 		}
@@ -128,15 +128,19 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 	return fields, s.checkNewRows(u, fields)
 }
 
-// checkNewcomer checks a column that was new when staged, and so was not cast,
-// against the one that has since taken its name.
-func (s *State) checkNewcomer(at int, field arrow.Field, c UploadColumn) error {
-	switch have := s.Schema.Field(at); {
+// admit checks an uploaded column against the table's. They can disagree only
+// if another upload has created the column since this one was staged.
+func (s *State) admit(at int, field arrow.Field, c UploadColumn) error {
+	switch have, categories := s.Schema.Field(at), s.Columns[at].Categories; {
 	case !Widens(field.Type, have.Type):
 		return errs.Conflict("column %q was uploaded as %s, but another upload made it %s", c.Name, field.Type, have.Type)
 	case field.Nullable && !have.Nullable:
 		return errs.Conflict("column %q was uploaded as nullable, but another upload made it not nullable", c.Name)
-	case field.Type.ID() != arrow.NULL && s.Columns[at].Categories.Checksum != c.Categories.Checksum:
+	case c.Categories.IsZero():
+	case categories.IsZero():
+		s.Columns = slices.Clone(s.Columns)
+		s.Columns[at].Categories = c.Categories
+	case categories.Checksum != c.Categories.Checksum:
 		return errs.Conflict("column %q was given other categories by another upload", c.Name)
 	}
 	return nil
@@ -198,6 +202,11 @@ func (s *State) writesOf(u *Upload, m Mark, fields []FieldID, template Write) []
 
 func (e *Entry) describe(s *State, u *Upload, fields []FieldID) {
 	e.Operation = string(u.Mode)
+	if u.Started.After(e.Time) {
+		// Whatever the clocks say, cleanup must not forget a receipt while it
+		// would still accept the upload.
+		e.Time = u.Started
+	}
 	e.Rows += u.Count
 	e.Bytes += u.Bytes()
 	for _, c := range u.Columns {

@@ -66,12 +66,13 @@ type RowSet struct {
 // Span returns the set of all IDs in [start, end).
 func Span(start, end int64) RowSet { return RowSet{Range: Range{start, end}, Count: end - start} }
 
-// NewRowSet stores rows, which it may reorganise but does not change.
+// NewRowSet stores rows.
 func NewRowSet(sink Sink, rows *Bitmap) (RowSet, error) {
 	set := RowSet{Range: HullOf(rows), Count: int64(rows.GetCardinality())}
 	if set.Count == set.Len() {
 		return set, nil
 	}
+	rows = rows.Clone()
 	rows.RunOptimize()
 	data, err := rows.ToBytes()
 	if err == nil {

@@ -92,10 +92,19 @@ type Retention struct {
 }
 
 // Exists reports whether there is a table at this version.
-func (s *State) Exists() bool { return s.UUID != "" }
+func (c *Contents) Exists() bool { return c.UUID != "" }
 
 // Retains reports whether cleanup has spared version v.
 func (r Retention) Retains(v Version) bool { return v >= r.Floor || slices.Contains(r.Kept, v) }
+
+// Retained lists the versions that can be read, oldest first.
+func (s *State) Retained() []Version {
+	versions := slices.Clone(s.Kept)
+	for v := max(s.Floor, 1); v <= s.Version; v++ {
+		versions = append(versions, v)
+	}
+	return versions
+}
 
 // CheckVersion returns an error naming the cause unless v can be read.
 func (s *State) CheckVersion(v Version) error {

@@ -12,8 +12,6 @@ import (
 // committed since still wins, and it conflicts with no writer.
 type Compaction struct {
 	Base Version
-	// Fields are the columns that the batches' shapes count.
-	Fields  []FieldID
 	Batches []Batch
 	// Retire lists files of which no live cell shows once the batches are added.
 	Retire []File
@@ -33,7 +31,7 @@ func (c Compaction) apply(s *State, src Source, e *Entry) error {
 	if err := retire(src, &s.Keys, c.RetireKeys); err != nil {
 		return err
 	}
-	s.addFiles(c.Batches, c.Fields, Rank{c.Base, lastPlace}, 0)
+	s.addFiles(c.Batches, nil, Rank{c.Base, lastPlace}, 0)
 	s.Keys.add(c.Keys...)
 	if c.Deleted.Count > 0 {
 		if err := s.Deletes.remove(src, AllRows, func(d Delta) bool { return d.Version <= c.Base }); err != nil {
@@ -42,7 +40,9 @@ func (c Compaction) apply(s *State, src Source, e *Entry) error {
 		s.Deletes.add(Delta{c.Base, c.Deleted})
 	}
 	e.Operation, e.Bytes, e.Detail = "compact", sizeOf(c.Batches), c.summary()
-	e.addColumns(s.Names(c.Fields))
+	for _, b := range c.Batches {
+		e.addColumns(s.Names(b.Shape.Fields))
+	}
 	return nil
 }
 
@@ -92,7 +92,7 @@ type Expire struct {
 func (x Expire) apply(s *State, src Source, e *Entry) error {
 	next := Retention{Floor: max(s.Floor, x.Floor), Cutoff: s.Cutoff}
 	if x.Cutoff.After(s.Cutoff) {
-		next.Cutoff = x.Cutoff.UTC().Truncate(time.Microsecond)
+		next.Cutoff = x.Cutoff.UTC().Truncate(time.Millisecond)
 	}
 	s.Tags = without(s.Tags, func(t Tag) bool { return t.Dropped != 0 && t.Dropped <= next.Floor })
 	wanted := slices.Clone(x.InUse)

@@ -1,10 +1,6 @@
 package manifest
 
-import (
-	"time"
-
-	"github.com/apache/arrow-go/v18/arrow"
-)
+import "time"
 
 // A Mode is a way of writing rows.
 type Mode string
@@ -113,7 +109,7 @@ func sizeOf(lists ...[]Batch) (bytes int64) {
 func (u *Upload) Preview() *State {
 	s := &State{Version: 1, NextRow: u.NewRows}
 	s.UUID, s.Rows, s.Key = u.ID, u.NewRows, u.Key
-	s.Schema = Schema{Schema: arrow.NewSchema(u.Schema.Fields(), nil)}
+	s.Schema = u.Schema
 	fields := make([]FieldID, len(u.Columns))
 	for i, c := range u.Columns {
 		fields[i] = FieldID(i + 1)

@@ -15,6 +15,8 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrNotFound marks a missing table, version, row or upload.
 	ErrNotFound = errors.New("not found")
+	// ErrExists marks a primary key that is taken.
+	ErrExists = errors.New("already exists")
 	// ErrConflict marks a commit that lost to another one.
 	ErrConflict = errors.New("conflict")
 	// ErrCorrupt marks stored bytes that are damaged or missing.
@@ -38,6 +40,11 @@ func Invalid(format string, args ...any) error {
 // NotFound formats an [ErrNotFound].
 func NotFound(format string, args ...any) error {
 	return marked{ErrNotFound, fmt.Errorf(format, args...)}
+}
+
+// Exists formats an [ErrExists].
+func Exists(format string, args ...any) error {
+	return marked{ErrExists, fmt.Errorf(format, args...)}
 }
 
 // Conflict formats an [ErrConflict].

@@ -1,0 +1,156 @@
+// Package engine is Grebe as a library: versioned tables in a store.
+//
+// [Open] a store and name a [Table]. Write to it with a [Writer], and read a
+// [Snapshot] of it as one stream of Arrow batches. Any number of processes can do
+// so at once, since all state lives in the store.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"example.com/grebe/codecs"
+	"example.com/grebe/codecs/parquet"
+	"example.com/grebe/codecs/vortex"
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/internal/cache"
+	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
+	"example.com/grebe/store"
+)
+
+// The kinds of error, for errors.Is.
+var (
+	// ErrInvalid marks bad input. Nothing has changed.
+	ErrInvalid = errs.ErrInvalid
+	// ErrNotFound marks a missing table, version, tag, row or upload.
+	ErrNotFound = errs.ErrNotFound
+	// ErrExists marks a primary key that is taken.
+	ErrExists = errs.ErrExists
+	// ErrConflict marks a commit that another one has ruled out.
+	ErrConflict = errs.ErrConflict
+	// ErrCorrupt marks a stored file that is damaged or missing.
+	ErrCorrupt = errs.ErrCorrupt
+	// ErrUnsupported marks a type, format or feature that this release lacks.
+	ErrUnsupported = errs.ErrUnsupported
+	// ErrUnknownOutcome marks a commit that may or may not have happened. After
+	// any other error it has not.
+	ErrUnknownOutcome = errs.ErrUnknownOutcome
+)
+
+// A Version numbers a table's states from 1.
+type Version = manifest.Version
+
+// A Range is the row IDs [Start, End).
+type Range = manifest.Range
+
+// DefaultCacheBytes is the default of Options.CacheBytes.
+const DefaultCacheBytes = 1 << 30
+
+// Options tune a DB. The zero value of each is its default.
+type Options struct {
+	// CacheBytes bounds the cache: three quarters for decoded data, and the rest,
+	// with 128 MiB more, for metadata. If negative, no data is cached.
+	CacheBytes int64
+	// ReadAheadBytes bounds what one scan holds beyond its current batch: 16 MiB.
+	ReadAheadBytes int
+	// A data file is closed at FileBytes of values (256 MiB) or FileRows (2 Mi).
+	FileBytes, FileRows int64
+	// Now is the clock.
+	Now func() time.Time
+}
+
+// A DB is the tables in one store. It is safe for concurrent use.
+type DB struct {
+	env    *chain.Env
+	tables sync.Map // by name
+}
+
+// Open does no I/O. The store stays the caller's to close.
+func Open(s store.Store, o Options) *DB {
+	cacheBytes := max(cmp.Or(o.CacheBytes, DefaultCacheBytes), 0)
+	env := &chain.Env{
+		Store:     s,
+		Formats:   map[string]codecs.Format{},
+		Data:      cache.New(cacheBytes / 4 * 3),
+		Metadata:  cache.NewKeyed(cacheBytes/4 + 128<<20),
+		Now:       o.Now,
+		FileBytes: cmp.Or(max(o.FileBytes, 0), 256<<20),
+		FileRows:  min(cmp.Or(max(o.FileRows, 0), 2<<20), 1<<30),
+		ReadAhead: cmp.Or(o.ReadAheadBytes, 16<<20),
+	}
+	if env.Now == nil {
+		env.Now = time.Now
+	}
+	for _, f := range []codecs.Format{parquet.Format{}, vortex.Format{}} {
+		env.Formats[f.Name()] = f
+	}
+	return &DB{env: env}
+}
+
+// A Table is the versions under one name. It is safe for concurrent use.
+type Table struct {
+	db    *DB
+	chain *chain.Table
+}
+
+// Table returns the table with a name. It does no I/O, and the table need not
+// exist: an append creates it.
+func (db *DB) Table(name string) (*Table, error) {
+	if t, ok := db.tables.Load(name); ok {
+		return t.(*Table), nil
+	}
+	first, _ := utf8.DecodeRuneInString(name)
+	plain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' }
+	odd := func(r rune) bool { return !plain(r) && !unicode.IsMark(r) && r != '-' && r != '.' }
+	if !plain(first) || strings.ContainsFunc(name, odd) || len(name) > 128 {
+		return nil, errs.Invalid("table name %.200q must be 1 to 128 bytes of letters, digits, '_', '-' and '.', and not start with '-' or '.'", name)
+	}
+	t, _ := db.tables.LoadOrStore(name, &Table{db, chain.NewTable(db.env, name)})
+	return t.(*Table), nil
+}
+
+// Tables returns the tables that exist, by name. One whose latest version cannot
+// be read is among them, so that damage does not hide it or the others.
+func (db *DB) Tables(ctx context.Context) ([]*Table, error) {
+	entries, err := db.env.Store.List(ctx, ".")
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
+	var tables []*Table
+	for _, e := range entries {
+		t, err := db.Table(e.Name)
+		if err != nil || !e.Dir {
+			continue
+		}
+		switch _, err := t.Latest(ctx); {
+		case err == nil || errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported):
+			tables = append(tables, t)
+		case !errors.Is(err, ErrNotFound):
+			return nil, err
+		}
+	}
+	return tables, nil
+}
+
+// Name returns the table's name.
+func (t *Table) Name() string { return t.chain.Name }
+
+// head returns the latest state of a name that has a history, if only of a table
+// since dropped.
+func (t *Table) head(ctx context.Context) (*manifest.State, error) {
+	head, err := t.chain.Head(ctx)
+	if err == nil && head.Version == 0 {
+		t.db.tables.Delete(t.Name()) // Asking for made-up names must not fill the map.
+		return nil, errs.NotFound("table %q does not exist", t.Name())
+	}
+	return head, err
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/engine/internal/resolve"
+	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
+)
+
+// A Deletion chooses rows by exactly one of Filter, Rows and Keys.
+type Deletion struct {
+	Filter string
+	Rows   []int64
+	// Keys has one array for each column of the primary key.
+	Keys []arrow.Array
+	// ID, if set, makes repeats of the delete have one effect.
+	ID string
+}
+
+// Delete removes rows, by writing a delta log, and returns how many there were.
+// A key that no row has, or a row that is already gone, is not an error.
+func (t *Table) Delete(ctx context.Context, d Deletion) (Result, error) {
+	if given := []bool{d.Filter != "", d.Rows != nil, d.Keys != nil}; len(slices.DeleteFunc(given, func(b bool) bool { return !b })) != 1 {
+		return Result{}, errs.Invalid("a delete needs exactly one of filter, rows and keys (the filter \"true\" deletes every row)")
+	}
+	edit := new(resolve.Delete)
+	change := chain.Change{ID: d.ID, Digest: digest("delete", d.Filter, d.Rows, d.Keys), Edit: edit.Edit}
+	return resultOf(t.commit(ctx, change, func(head packed.View, change *chain.Change) (err error) {
+		if !head.State.Exists() {
+			return errs.NotFound("table %q does not exist", t.Name())
+		}
+		if edit.Find, edit.Fields, err = d.finder(ctx, head); err != nil {
+			return err
+		}
+		edit.ID, change.Staged = t.chain.NewID()
+		return edit.Prepare(ctx, head)
+	}))
+}
+
+func (d Deletion) finder(ctx context.Context, head packed.View) (resolve.Finder, []manifest.FieldID, error) {
+	if d.Filter != "" {
+		return filterFinder(ctx, head, d.Filter)
+	}
+	if d.Keys != nil {
+		return func(ctx context.Context, v packed.View, among *manifest.Bitmap) (*manifest.Bitmap, error) {
+			in := manifest.AllRows
+			if among != nil {
+				in = manifest.HullOf(among)
+			}
+			ids, err := findKeys(ctx, v, in, d.Keys, true)
+			return packed.BitmapOf(ids), err
+		}, nil, nil
+	}
+	for _, id := range d.Rows {
+		if id < 0 || id >= head.State.NextRow {
+			return nil, nil, errs.Invalid("row %d was never issued: the table's IDs are below %d", id, head.State.NextRow)
+		}
+	}
+	return func(context.Context, packed.View, *manifest.Bitmap) (*manifest.Bitmap, error) {
+		return packed.BitmapOf(d.Rows), nil
+	}, nil, nil
+}
+
+func filterFinder(ctx context.Context, head packed.View, text string) (resolve.Finder, []manifest.FieldID, error) {
+	_, columns, err := catalog{view: head}.filter(ctx, text)
+	var fields []manifest.FieldID
+	for _, c := range columns {
+		fields = append(fields, c.ID, c.About)
+	}
+	return func(ctx context.Context, v packed.View, among *manifest.Bitmap) (*manifest.Bitmap, error) {
+		scan, err := packed.Scan{Columns: []packed.Column{packed.RowID}, Set: among, Ranges: []Range{manifest.AllRows}}, error(nil)
+		if scan.Filter, scan.FilterColumns, err = (catalog{view: v}).filter(ctx, text); err != nil {
+			return nil, err
+		}
+		same := func(a, b packed.Column) bool { return a.ID == b.ID && a.About == b.About }
+		if !slices.EqualFunc(scan.FilterColumns, columns, same) {
+			return nil, errs.Conflict("the filter's columns were renamed or replaced during the delete")
+		}
+		rows := new(manifest.Bitmap)
+		return rows, v.Each(ctx, scan, func(batch arrow.RecordBatch) error {
+			rows.Or(packed.BitmapOf(batch.Column(0).(*array.Int64).Int64Values()))
+			return nil
+		})
+	}, fields, err
+}

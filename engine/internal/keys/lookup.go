@@ -1,0 +1,185 @@
+package keys
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
+)
+
+// Missing stands for the row of a key that no live row has.
+const Missing = packed.Unbound
+
+// Each calls visit with the keys of a scan's rows, and the columns behind them.
+func Each(ctx context.Context, v packed.View, scan packed.Scan, visit func([]Key, []arrow.Array) error) error {
+	scan.Columns = v.PlainColumns(v.State.Key)
+	names := v.State.Names(v.State.Key)
+	return v.Each(ctx, scan, func(batch arrow.RecordBatch) error {
+		keys, err := Encode(batch.Columns(), names, 0)
+		if err != nil {
+			return err
+		}
+		return visit(keys, batch.Columns())
+	})
+}
+
+// Find returns the ID of the live row within a range that has each key.
+func Find(ctx context.Context, v packed.View, in manifest.Range, keys []Key) ([]int64, error) {
+	found := slices.Repeat([]int64{Missing}, len(keys))
+	if len(keys) == 0 {
+		return found, nil
+	}
+	deleted, err := v.Deleted(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := probe{keys: keys, low: slices.Min(keys).bound(), high: slices.Max(keys).bound()}
+	var ids []int64
+	var askers []int
+	err = v.State.Keys.Each(v.Table.Source(ctx), manifest.Extent{Range: in}, func(table *manifest.KeyTable) error {
+		return p.search(ctx, v, table, func(key int, id int64) {
+			if id >= in.Start && id < in.End && !deleted.Contains(uint64(id)) {
+				ids, askers = append(ids, id), append(askers, key)
+			}
+		})
+	})
+	if err != nil || len(ids) == 0 {
+		return found, err
+	}
+	return found, Each(ctx, v, packed.Scan{Take: ids}, func(stored []Key, _ []arrow.Array) error {
+		for i, key := range stored {
+			if key == keys[askers[i]] {
+				found[askers[i]] = ids[i]
+			}
+		}
+		ids, askers = ids[len(stored):], askers[len(stored):]
+		return nil
+	})
+}
+
+// A probe is keys to look for.
+type probe struct {
+	keys      []Key
+	low, high Key
+	hashes    []hashed // ascending; made once some table's bounds let them through
+}
+
+type hashed struct {
+	hash uint64
+	row  int64 // in a probe, the key's index
+	view int
+}
+
+func byHash(a, b hashed) int { return cmp.Compare(a.hash, b.hash) }
+
+// search reports the rows of a table whose hashes match.
+func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTable, report func(key int, id int64)) error {
+	f, err := loadFilter(v.Table.Source(ctx), table)
+	if err != nil || f.high < p.low || p.high < f.low {
+		return err
+	}
+	if p.hashes == nil {
+		for i, key := range p.keys {
+			p.hashes = append(p.hashes, hashed{hash: key.hash(), row: int64(i)})
+		}
+		slices.SortFunc(p.hashes, byHash)
+	}
+	var passed []hashed
+	var blocks []int
+	for _, h := range p.hashes {
+		if !f.mayHold(h.hash) {
+			continue
+		}
+		passed = append(passed, h)
+		for block, end := f.blocks(h.hash, h.hash); block < end; block++ {
+			if len(blocks) == 0 || block > blocks[len(blocks)-1] {
+				blocks = append(blocks, block)
+			}
+		}
+	}
+	if len(blocks) == 0 {
+		return nil
+	}
+	entries, err := f.readBlocks(ctx, v.Table, table, blocks)
+	for _, h := range passed {
+		i, _ := slices.BinarySearch(entries, h.hash<<offsetBits)
+		for ; i < len(entries) && entries[i]>>offsetBits == h.hash; i++ {
+			report(int(h.row), table.Rows.Start+int64(entries[i]&offsetMask))
+		}
+	}
+	return err
+}
+
+// CheckDistinct refuses the first key that two rows of the views share. The views
+// have no deleted rows. It goes through the hashes a slice at a time, so it needs
+// little memory however many rows there are.
+func CheckDistinct(ctx context.Context, views ...packed.View) error {
+	var total int64
+	for _, v := range views {
+		total += v.State.Rows
+	}
+	const hashes = 1 << (64 - offsetBits)
+	step := hashes/uint64(total/MaxRows+1) + 1
+	for low := uint64(0); low < hashes && total > 1; low += step {
+		slice, err := hashesIn(ctx, views, low, min(low+step, hashes)-1)
+		if err != nil {
+			return err
+		}
+		for first, i := 0, 1; i < len(slice); i++ {
+			if slice[i].hash != slice[first].hash {
+				first = i
+			}
+			for _, earlier := range slice[first:i] {
+				if err := checkDiffer(ctx, views, earlier, slice[i]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func hashesIn(ctx context.Context, views []packed.View, low, high uint64) ([]hashed, error) {
+	var slice []hashed
+	for i, v := range views {
+		err := v.State.Keys.Each(v.Table.Source(ctx), manifest.Everything, func(table *manifest.KeyTable) error {
+			f, err := loadFilter(v.Table.Source(ctx), table)
+			if err != nil {
+				return err
+			}
+			var blocks []int
+			for block, end := f.blocks(low, high); block < end; block++ {
+				blocks = append(blocks, block)
+			}
+			entries, err := f.readBlocks(ctx, v.Table, table, blocks)
+			for _, entry := range entries {
+				if hash := entry >> offsetBits; hash >= low && hash <= high {
+					slice = append(slice, hashed{hash, table.Rows.Start + int64(entry&offsetMask), i})
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(slice, byHash)
+	return slice, nil
+}
+
+func checkDiffer(ctx context.Context, views []packed.View, a, b hashed) error {
+	return Each(ctx, views[a.view], packed.Scan{Take: []int64{a.row}}, func(first []Key, _ []arrow.Array) error {
+		v := views[b.view]
+		return Each(ctx, v, packed.Scan{Take: []int64{b.row}}, func(second []Key, columns []arrow.Array) error {
+			if first[0] != second[0] {
+				return nil
+			}
+			return errs.Invalid("primary key %s appears twice in this write", Describe(columns, v.State.Names(v.State.Key), 0))
+		})
+	})
+}

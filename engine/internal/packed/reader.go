@@ -1,0 +1,175 @@
+package packed
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"example.com/grebe/internal/errs"
+)
+
+// A Reader streams a scan's batches, and implements array.RecordReader. It reads
+// nothing before the first Next, and nothing after Release.
+type Reader struct {
+	scan
+	refs    atomic.Int64
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	source func() (task, bool)
+	jobs   []*job // what comes next, in order
+	ahead  int    // how many of them may run at once
+	count  int64  // rows returned
+	batch  arrow.RecordBatch
+	err    error
+}
+
+// A job is a task and, once done is closed, its result.
+type job struct {
+	task
+	done  chan struct{} // nil unless it was started in the background
+	batch arrow.RecordBatch
+	split []task
+	err   error
+}
+
+// Read starts a scan. The caller must Release the reader.
+func (v View) Read(ctx context.Context, s Scan) *Reader {
+	if s.Schema == nil {
+		s.Schema = SchemaOf(s.Columns, nil)
+	}
+	r := &Reader{scan: scan{s, v}, ahead: runtime.GOMAXPROCS(0)}
+	if s.Limit > 0 {
+		r.ahead = 1
+	}
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	r.refs.Store(1)
+	return r
+}
+
+// Each calls visit with each batch of a scan, which is valid during the call.
+func (v View) Each(ctx context.Context, s Scan, visit func(arrow.RecordBatch) error) error {
+	r := v.Read(ctx, s)
+	defer r.Release()
+	for r.Next() {
+		if err := visit(r.batch); err != nil {
+			return err
+		}
+	}
+	return r.err
+}
+
+// SchemaOf returns the schema of some columns.
+func SchemaOf(columns []Column, metadata *arrow.Metadata) *arrow.Schema {
+	fields := make([]arrow.Field, len(columns))
+	for i, c := range columns {
+		fields[i] = c.Field
+	}
+	return arrow.NewSchema(fields, metadata)
+}
+
+// Next moves to the next batch, which is never empty. After false, check Err.
+func (r *Reader) Next() bool {
+	r.releaseBatch()
+	if r.source == nil && r.err == nil {
+		r.source, r.err = r.tasks(r.ctx)
+	}
+	for r.err == nil && r.batch == nil && (r.Limit <= 0 || r.count < r.Limit) && r.schedule() {
+		j := r.jobs[0]
+		if j.done == nil {
+			r.work(j) // Small reads never leave the caller's goroutine.
+		} else {
+			<-j.done
+		}
+		split := make([]*job, len(j.split))
+		for i, t := range j.split {
+			split[i] = &job{task: t}
+		}
+		r.jobs, r.batch, r.err = slices.Replace(r.jobs, 0, 1, split...), j.batch, j.err
+		// Reading ahead grows with what is consumed, so an abandoned scan costs little.
+		r.ahead = min(r.ahead+1, max(r.view.Table.ReadAhead/(2*batchBytes), 1))
+	}
+	if r.batch == nil {
+		r.err = r.view.Table.Explain(r.ctx, r.view.State.Version, r.err)
+		return false
+	}
+	if r.Limit > 0 && r.count+r.batch.NumRows() > r.Limit {
+		whole := r.batch
+		r.batch = whole.NewSlice(0, r.Limit-r.count)
+		whole.Release()
+	}
+	r.count += r.batch.NumRows()
+	return true
+}
+
+// schedule starts the jobs behind the first, and reports whether any job is left.
+func (r *Reader) schedule() bool {
+	for len(r.jobs) < r.ahead {
+		t, ok := r.source()
+		if !ok {
+			break
+		}
+		r.jobs = append(r.jobs, &job{task: t})
+	}
+	for i := 1; i < min(r.ahead, len(r.jobs)); i++ {
+		if j := r.jobs[i]; j.done == nil {
+			j.done = make(chan struct{})
+			r.workers.Go(func() {
+				defer close(j.done)
+				r.work(j)
+			})
+		}
+	}
+	return len(r.jobs) > 0
+}
+
+func (r *Reader) work(j *job) {
+	defer errs.Recover(&j.err, fmt.Errorf, "reading")
+	if j.err = r.ctx.Err(); j.err == nil {
+		j.batch, j.split, j.err = r.run(r.ctx, j.task)
+	}
+}
+
+func (r *Reader) releaseBatch() {
+	if r.batch != nil {
+		r.batch.Release()
+		r.batch = nil
+	}
+}
+
+// Schema returns the schema of the batches.
+func (r *Reader) Schema() *arrow.Schema { return r.Scan.Schema }
+
+// RecordBatch returns the current batch. Retain it to keep it past the next Next.
+func (r *Reader) RecordBatch() arrow.RecordBatch { return r.batch }
+
+// Record is RecordBatch under its older name.
+func (r *Reader) Record() arrow.RecordBatch { return r.batch }
+
+// Err returns the error that ended the stream, if one did.
+func (r *Reader) Err() error { return r.err }
+
+// Retain adds a reference.
+func (r *Reader) Retain() { r.refs.Add(1) }
+
+// Release drops a reference. The last one stops all reading ahead.
+func (r *Reader) Release() {
+	if r.refs.Add(-1) > 0 {
+		return
+	}
+	r.cancel()
+	r.workers.Wait()
+	r.releaseBatch()
+	for _, j := range r.jobs {
+		if j.batch != nil {
+			j.batch.Release()
+		}
+	}
+	r.jobs = nil
+}

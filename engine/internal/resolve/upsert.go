@@ -1,0 +1,197 @@
+package resolve
+
+import (
+	"context"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/engine/internal/keys"
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/engine/internal/stage"
+	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/cast"
+	"example.com/grebe/manifest"
+)
+
+// An upsert is staged like an append. Resolving it binds its files twice: to the
+// rows whose keys exist, and to new rows for the rest.
+type upsert struct {
+	view   packed.View
+	staged *manifest.Upload
+	// ids has, for each staged row, the row that has its key, if one does.
+	ids     []int64
+	matched *manifest.Bitmap
+	upload  *manifest.Upload
+}
+
+func newUpsert(ctx context.Context, v packed.View, staged *manifest.Upload) (*upsert, error) {
+	u := &upsert{view: v, staged: staged, upload: staged}
+	err := eachMatch(ctx, v, manifest.AllRows, staged, func(ids []int64, _ []arrow.Array) error {
+		u.ids = append(u.ids, ids...)
+		return nil
+	})
+	if u.matched = packed.BitmapOf(slices.DeleteFunc(slices.Clone(u.ids), func(id int64) bool { return !found(id) })); err != nil || u.matched.IsEmpty() {
+		return u, err
+	}
+	resolved := *staged
+	u.upload, resolved.Added, resolved.Keys = &resolved, manifest.Cells{}, nil
+	resolved.NewRows -= int64(u.matched.GetCardinality())
+	return u, v.Table.WithSidecar(ctx, chain.StatsDir, staged.ID, func(sink manifest.Sink) error {
+		if err := u.markUpdated(ctx, sink); err != nil {
+			return err
+		}
+		return u.bind(ctx, sink)
+	})
+}
+
+// at returns the upload for a later state.
+func (u *upsert) at(ctx context.Context, v packed.View) (*manifest.Upload, error) {
+	src, since := v.Table.Source(ctx), manifest.Extent{Range: manifest.HullOf(u.matched), Version: u.view.State.Version}
+	var fields []manifest.FieldID
+	for _, c := range u.staged.Columns {
+		if at := v.State.Resolve(c.ColumnRef); at >= 0 {
+			fields = append(fields, v.State.Columns[at].ID)
+		}
+	}
+	written, err := v.State.WrittenSince(src, since, fields...)
+	if err != nil {
+		return nil, err
+	}
+	deleted, err := v.State.Deleted(src, since)
+	if err != nil {
+		return nil, err
+	}
+	outdated := written.Intersects(u.matched) || deleted.Intersects(u.matched)
+	err = eachMatch(ctx, v, rowsSince(u.view.State, v.State), u.staged, func(ids []int64, _ []arrow.Array) error {
+		outdated = outdated || slices.ContainsFunc(ids, found)
+		return nil
+	})
+	if err == nil && outdated {
+		u, err = newUpsert(ctx, v, u.staged)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return u.upload, nil
+}
+
+// markUpdated marks the cells whose values change, so that the others stale
+// nothing. A column with lineage is marked throughout: its producer vouches anew
+// even for values that came out the same.
+func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error) {
+	var positions, ids []int64
+	for position, id := range u.ids {
+		if found(id) {
+			positions, ids = append(positions, int64(position)), append(ids, id)
+		}
+	}
+	var marks stage.Marks
+	for i, c := range u.staged.Columns {
+		number := manifest.FieldID(i + 1)
+		if slices.Contains(u.staged.Key, number) {
+			continue
+		}
+		changed := u.matched
+		if at := u.view.State.Resolve(c.ColumnRef); at >= 0 {
+			if changed, err = u.differing(ctx, i, at, positions, ids); err != nil {
+				return err
+			}
+		}
+		marks.Add(number, changed, false)
+		if c.Producer != "" || len(c.Inputs) > 0 {
+			marks.Add(number, roaring64.AndNot(u.matched, changed), true)
+		}
+	}
+	u.upload.Updated.Marks, err = marks.Store(sink)
+	return err
+}
+
+// differing returns the rows in which a staged column differs from the table's.
+func (u *upsert) differing(ctx context.Context, staged, stored int, positions, ids []int64) (*manifest.Bitmap, error) {
+	sent, old := preview(u.view.Table, u.staged), u.view.Column(stored).AsPlain()
+	column := sent.Column(staged).AsPlain()
+	if cast.Check(column.Plain, old.Plain) != nil {
+		return u.matched, nil // The commit will refuse it, and say why.
+	}
+	column.Plain, column.Field.Type = old.Plain, old.Plain
+	var changed []int64
+	err := sent.Each(ctx, packed.Scan{Columns: []packed.Column{column}, Take: positions}, func(fresh arrow.RecordBatch) error {
+		row, scan := 0, packed.Scan{Columns: []packed.Column{old}, Take: ids[:fresh.NumRows()]}
+		ids = ids[fresh.NumRows():]
+		return u.view.Each(ctx, scan, func(current arrow.RecordBatch) error {
+			for i := range int(current.NumRows()) {
+				if !arrays.Identical(current.Column(0).Data(), i, fresh.Column(0).Data(), row) {
+					changed = append(changed, scan.Take[row])
+				}
+				row++
+			}
+			return nil
+		})
+	})
+	return packed.BitmapOf(changed), err
+}
+
+// bind binds the staged files to the rows that exist and to the new ones.
+func (u *upsert) bind(ctx context.Context, sink manifest.Sink) (err error) {
+	// fresh numbers the staged rows that are new.
+	fresh, positions := make([]int64, len(u.ids)), []int64{}
+	for position, id := range u.ids {
+		if fresh[position] = packed.Unbound; !found(id) {
+			fresh[position], positions = int64(len(positions)), append(positions, int64(position))
+		}
+	}
+	if u.upload.Updated.Batches, err = rebind(sink, u.staged.Added.Batches, u.ids); err != nil {
+		return err
+	}
+	if u.upload.Added.Batches, err = rebind(sink, u.staged.Added.Batches, fresh); err != nil {
+		return err
+	}
+	var marks stage.Marks
+	for _, m := range u.staged.Added.Marks {
+		staged, err := m.Rows.Load(u.view.Table.Source(ctx))
+		if err != nil {
+			return err
+		}
+		rows := new(manifest.Bitmap)
+		for number, position := range positions {
+			if staged.Contains(uint64(position)) {
+				rows.AddInt(number)
+			}
+		}
+		for _, column := range m.Columns {
+			marks.Add(column, rows, false)
+		}
+	}
+	if u.upload.Added.Marks, err = marks.Store(sink); err != nil {
+		return err
+	}
+	builder := keys.Builder{Sink: sink}
+	err = keys.Each(ctx, preview(u.view.Table, u.staged), packed.Scan{Take: positions}, func(k []keys.Key, _ []arrow.Array) error {
+		return builder.Add(k...)
+	})
+	if err == nil {
+		err = builder.Flush()
+	}
+	u.upload.Keys = builder.Tables
+	return err
+}
+
+// rebind binds files that hold consecutive staged rows to those rows' ids.
+func rebind(sink manifest.Sink, batches []manifest.Batch, ids []int64) ([]manifest.Batch, error) {
+	rebound := make([]manifest.Batch, len(batches))
+	for i, batch := range batches {
+		rebound[i].Shape = batch.Shape
+		for _, f := range batch.Files {
+			if own := ids[f.Rows.Start:f.Rows.End]; slices.ContainsFunc(own, found) {
+				if err := packed.Bind(&f, sink, own); err != nil {
+					return nil, err
+				}
+				rebound[i].Files = append(rebound[i].Files, f)
+			}
+		}
+	}
+	return rebound, nil
+}

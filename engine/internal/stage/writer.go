@@ -1,0 +1,240 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/engine/internal/keys"
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/cast"
+	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
+)
+
+// sliceBytes bounds how much of a batch is converted at once.
+const sliceBytes = 4 << 20
+
+// A Writer turns Arrow batches into an upload. The caller must end it with
+// Finish or Abort.
+type Writer struct {
+	mapping
+	ctx     context.Context
+	view    packed.View // of the read version
+	upload  *manifest.Upload
+	sidecar *chain.Sidecar
+	groups  []*Files
+	keys    keys.Builder
+	written manifest.Bitmap // a backfill's rows
+}
+
+// NewWriter checks the options and schema against the table, before any data.
+func NewWriter(ctx context.Context, t *chain.Table, schema *arrow.Schema, o Options) (*Writer, error) {
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	head, err := t.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !head.Exists() && (o.Mode == manifest.Backfill || o.ReadVersion != 0) {
+		return nil, errs.NotFound("table %q does not exist", t.Name)
+	}
+	read := head
+	if o.ReadVersion != 0 {
+		if read, err = t.At(ctx, head, o.ReadVersion); err != nil {
+			return nil, fmt.Errorf("read_version: %w", err)
+		}
+	}
+	id, started := t.NewID()
+	w := &Writer{ctx: ctx, view: packed.View{Table: t, State: read}, upload: manifest.NewUpload(id, o.Mode, started)}
+	u := w.upload
+	u.ClientID, u.Base, u.Blind, u.ReplaceSchema = o.ID, read.Version, o.ReadVersion == 0, o.ReplaceSchema
+	if err := head.CheckUpload(u); err != nil {
+		return nil, err
+	}
+	w.mapping = mapping{Options: o, table: &head.Contents, read: &read.Contents, sent: schema}
+	if o.ReplaceSchema {
+		w.table, w.read = new(manifest.Contents), new(manifest.Contents)
+	}
+	if err := w.build(); err != nil {
+		return nil, err
+	}
+	w.sidecar = t.NewSidecar(ctx, chain.StatsDir, id)
+	w.keys.Sink = w.sidecar
+	for _, shape := range w.shapes() {
+		files, err := NewFiles(ctx, t, id, w.sidecar, shape)
+		if err != nil {
+			w.Abort()
+			return nil, err
+		}
+		w.groups = append(w.groups, files)
+	}
+	return w, nil
+}
+
+// Rows returns the number of rows written so far.
+func (w *Writer) Rows() int64 { return w.upload.Count }
+
+// Write adds a batch of any size, which it may retain.
+func (w *Writer) Write(batch arrow.RecordBatch) error {
+	sameType := func(a, b arrow.Field) bool { return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) }
+	if batch.Schema() != w.sent && !slices.EqualFunc(batch.Schema().Fields(), w.sent.Fields(), sameType) {
+		return errs.Invalid("a batch's columns differ from those that the write began with")
+	}
+	return w.writeRange(batch.Columns(), 0, int(batch.NumRows()))
+}
+
+func (w *Writer) writeRange(sent []arrow.Array, start, end int) error {
+	size := 8 * (end - start) // for row IDs and keys
+	for _, c := range w.columns {
+		size += max(cast.Size(sent[c.index], start, end), (end-start)*arrays.Width(c.plain))
+	}
+	if n := end - start; size > sliceBytes && n > 1 {
+		parts := min(size/sliceBytes+1, n)
+		for i := range parts {
+			if err := w.writeRange(sent, start+i*n/parts, start+(i+1)*n/parts); err != nil {
+				return err
+			}
+		}
+		return nil
+	} else if n == 0 {
+		return nil
+	}
+	slice := make([]arrow.Array, len(sent))
+	defer arrays.Release(slice)
+	for i, values := range sent {
+		slice[i] = array.NewSlice(values, int64(start), int64(end))
+	}
+	return w.writeSlice(slice)
+}
+
+func (w *Writer) writeSlice(sent []arrow.Array) (err error) {
+	plain := make([]arrow.Array, len(sent))
+	defer arrays.Release(plain)
+	for _, c := range w.columns {
+		if plain[c.index], err = w.convert(c, sent[c.index], w.upload.Count); err != nil {
+			return err
+		}
+	}
+	var ids []int64
+	if w.Mode == manifest.Backfill {
+		ids, err = w.targets(sent)
+	} else if len(w.key) > 0 {
+		err = w.addKeys(plain)
+	}
+	if err != nil {
+		return err
+	}
+	for _, files := range w.groups {
+		var columns []arrow.Array
+		for _, number := range files.batch.Shape.Fields {
+			columns = append(columns, plain[w.columns[number-1].index])
+		}
+		if err := files.Write(columns, ids); err != nil {
+			return err
+		}
+	}
+	w.upload.Count += int64(sent[0].Len())
+	return nil
+}
+
+func (w *Writer) addKeys(plain []arrow.Array) error {
+	columns := make([]arrow.Array, len(w.key))
+	for i, c := range w.key {
+		columns[i] = plain[c.index]
+	}
+	encoded, err := keys.Encode(columns, w.keyNames(), w.upload.Count)
+	if err != nil {
+		return err
+	}
+	return w.keys.Add(encoded...)
+}
+
+// Finish makes the files durable and returns their description. After an error
+// the caller must Abort.
+func (w *Writer) Finish() (*manifest.Upload, error) {
+	u := w.upload
+	cells := manifest.Cells{Batches: make([]manifest.Batch, len(w.groups))}
+	var work errgroup.Group
+	for i, files := range w.groups {
+		work.Go(func() (err error) {
+			cells.Batches[i], err = files.Close()
+			return err
+		})
+	}
+	marks, err := w.marks()
+	err = errors.Join(err, w.keys.Flush())
+	for _, files := range w.groups {
+		<-files.encoded
+	}
+	// The sidecar is complete, and syncs alongside the data files.
+	if err == nil {
+		work.Go(w.sidecar.Commit)
+	}
+	if err = errors.Join(err, work.Wait()); err != nil {
+		return nil, err
+	}
+	if cells.Marks = marks; w.Mode == manifest.Backfill {
+		u.Updated = cells
+	} else {
+		u.Added, u.NewRows, u.Keys = cells, u.Count, w.keys.Tables
+	}
+	w.describe()
+	if len(u.Keys) > 0 {
+		return u, keys.CheckDistinct(w.ctx, packed.View{Table: w.view.Table, State: u.Preview()})
+	}
+	return u, nil
+}
+
+// marks says which cells count as written. A null that came with its row does not.
+func (w *Writer) marks() ([]manifest.Mark, error) {
+	var marks Marks
+	all := &w.written
+	if w.Mode != manifest.Backfill {
+		all = manifest.Range{End: w.upload.Count}.Bitmap()
+	}
+	for i, c := range w.columns {
+		rows := all
+		if !c.nulls.IsEmpty() {
+			rows = all.Clone()
+			rows.AndNot(&c.nulls)
+		}
+		marks.Add(manifest.FieldID(i+1), rows, false)
+	}
+	return marks.Store(w.sidecar)
+}
+
+func (w *Writer) describe() {
+	u := w.upload
+	fields := make([]arrow.Field, len(w.columns))
+	for i, c := range w.columns {
+		fields[i], u.Columns = c.field, append(u.Columns, c.UploadColumn)
+	}
+	for _, c := range w.key {
+		if w.Mode != manifest.Backfill {
+			u.Key = append(u.Key, manifest.FieldID(slices.Index(w.columns, c)+1))
+		}
+	}
+	var metadata arrow.Metadata
+	if !w.table.Exists() {
+		metadata = tableMetadata(w.sent.Metadata())
+	}
+	u.Schema, u.Finished = manifest.NewSchema(fields, metadata), w.view.Table.Now()
+}
+
+// Abort deletes all that was written. No commit may have named it.
+func (w *Writer) Abort() {
+	for _, files := range w.groups {
+		files.Abort()
+	}
+	w.sidecar.Abort()
+	Discard(w.ctx, w.view.Table, w.sidecar.Path())
+}

@@ -1,0 +1,121 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+
+	"example.com/grebe/codecs"
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/internal/cache"
+	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
+)
+
+// A VerifyReport says what was checked, and lists the damage found.
+type VerifyReport struct {
+	Version  manifest.Version `json:"version"`
+	Versions int              `json:"versions"`
+	Files    int              `json:"files"`
+	Bytes    int64            `json:"bytes"`
+	Problems []string         `json:"problems"`
+}
+
+type verifier struct {
+	VerifyReport
+	table        *chain.Table
+	parts, blobs map[manifest.Blob]bool
+	files        map[manifest.Blob]bool
+	problems     map[string]bool
+}
+
+// Verify reads all that any retained version refers to, past every cache, and
+// checks it against its checksums. Damage is reported, not returned as an error.
+func Verify(ctx context.Context, t *chain.Table) (VerifyReport, error) {
+	env := *t.Env
+	env.Data, env.Metadata = nil, cache.NewKeyed(64<<20)
+	v := verifier{table: chain.NewTable(&env, t.Name), problems: map[string]bool{}}
+	v.parts, v.blobs, v.files = map[manifest.Blob]bool{}, map[manifest.Blob]bool{}, map[manifest.Blob]bool{}
+	v.Problems = []string{}
+	head, err := v.table.Head(ctx)
+	if err != nil {
+		return v.VerifyReport, v.note(ctx, 0, err)
+	}
+	v.Version = head.Version
+	for _, version := range head.Retained() {
+		v.Versions++
+		if err := v.note(ctx, version, v.checkVersion(ctx, head, version)); err != nil {
+			return v.VerifyReport, err
+		}
+	}
+	return v.VerifyReport, nil
+}
+
+// note records damage, and returns other errors. What cleanup has just removed is neither.
+func (v *verifier) note(ctx context.Context, version manifest.Version, err error) error {
+	if version > 0 {
+		err = v.table.Explain(ctx, version, err)
+	}
+	if errors.Is(err, errs.ErrCorrupt) && !v.problems[err.Error()] {
+		v.problems[err.Error()], v.Problems = true, append(v.Problems, err.Error())
+	}
+	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (v *verifier) checkVersion(ctx context.Context, head *manifest.State, version manifest.Version) error {
+	state, err := v.table.At(ctx, head, version)
+	if err != nil {
+		return err
+	}
+	src, view := v.table.Source(ctx), packed.View{Table: v.table, State: state}
+	var failed error
+	fresh := map[manifest.Blob]bool{}
+	err = state.Walk(src, seenOnce(v.parts), func(b manifest.Blob) {
+		if !seenOnce(v.blobs)(b) && failed == nil {
+			_, err := v.table.ReadBlobs(ctx, b)
+			fresh[b], failed = true, v.note(ctx, version, err)
+		}
+	})
+	if err = errors.Join(err, failed); err != nil || len(fresh) == 0 {
+		return err
+	}
+	files := state.Files
+	files.Parts = nil
+	for _, p := range state.Files.Parts {
+		if fresh[p.Blob] {
+			files.Parts = append(files.Parts, p)
+		}
+	}
+	return files.Each(src, manifest.Everything, func(f *manifest.File) error {
+		if seenOnce(v.files)(f.Tail) {
+			return nil
+		}
+		v.Files, v.Bytes = v.Files+1, v.Bytes+f.Size()
+		return v.note(ctx, version, readAll(ctx, view, f))
+	})
+}
+
+func readAll(ctx context.Context, v packed.View, f *manifest.File) error {
+	reader, err := v.OpenWith(ctx, f, nil)
+	if err != nil {
+		return err
+	}
+	for column := range v.State.Shape(f).Fields {
+		for start := 0; start < int(f.Positions); {
+			rows := codecs.Rows{Start: start, End: int(f.Positions)}
+			for rows.Len() > 1 && reader.Size(column, rows) > 8<<20 {
+				rows.End = start + rows.Len()/2
+			}
+			values, err := reader.Read(ctx, column, rows)
+			if err != nil {
+				return err
+			}
+			values.Release()
+			start = rows.End
+		}
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"example.com/grebe/engine/internal/stage"
+	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
+)
+
+// A Mode is a way of writing rows.
+type Mode = manifest.Mode
+
+// The modes.
+const (
+	// Append adds rows, and creates the table if need be.
+	Append = manifest.Append
+	// Backfill sets columns, new or not, of any rows in any order. It finds them
+	// by a "_row_id" column or by primary key.
+	Backfill = manifest.Backfill
+	// Upsert updates the rows whose primary keys exist, and adds the others.
+	Upsert = manifest.Upsert
+	// Overwrite replaces all rows.
+	Overwrite = manifest.Overwrite
+)
+
+type (
+	// WriteOptions say how to write. Only Mode is always needed.
+	WriteOptions = stage.Options
+	// Lineage is what made a column's values: a Producer, from some Inputs.
+	Lineage = stage.Lineage
+)
+
+// A Writer writes batches to new files, which no reader sees until they are
+// committed. It is not safe for concurrent use. End it with Commit, Stage or Abort.
+type Writer struct {
+	table *Table
+	ctx   context.Context
+	files *stage.Writer
+	err   error // why it can no longer be used
+}
+
+// NewWriter starts a write of batches with the given schema. Their columns are
+// matched to the table's by name, and cast where no value is lost but a float's
+// last digits. The context governs the whole write.
+func (t *Table) NewWriter(ctx context.Context, schema *arrow.Schema, o WriteOptions) (*Writer, error) {
+	files, err := stage.NewWriter(ctx, t.chain, schema, o)
+	if err != nil {
+		return nil, err
+	}
+	return &Writer{table: t, ctx: ctx, files: files}, nil
+}
+
+// Write writes a whole stream and commits it.
+func (t *Table) Write(ctx context.Context, batches array.RecordReader, o WriteOptions) (Result, error) {
+	w, err := t.NewWriter(ctx, batches.Schema(), o)
+	if err != nil {
+		return Result{}, err
+	}
+	defer w.Abort()
+	for batches.Next() {
+		if err := w.Write(batches.RecordBatch()); err != nil {
+			return Result{}, err
+		}
+	}
+	if err := batches.Err(); err != nil {
+		return Result{}, err
+	}
+	return w.Commit(CommitOptions{})
+}
+
+// Write adds a batch of any size. The writer may retain it for a while. After an
+// error the write is aborted.
+func (w *Writer) Write(batch arrow.RecordBatch) error {
+	if w.err != nil {
+		return w.err
+	}
+	return w.failOn(w.files.Write(batch))
+}
+
+// Rows returns the number of rows written so far.
+func (w *Writer) Rows() int64 { return w.files.Rows() }
+
+var errEnded = errs.Invalid("the write has already ended")
+
+func (w *Writer) failOn(err error) error {
+	if err != nil {
+		w.files.Abort()
+		w.err = err
+	}
+	return err
+}
+
+func (w *Writer) finish() (*manifest.Upload, error) {
+	if w.err != nil {
+		return nil, w.err
+	}
+	w.err = errEnded
+	u, err := w.files.Finish()
+	return u, w.failOn(err)
+}
+
+// Abort deletes what was written. After Commit or Stage it does nothing.
+func (w *Writer) Abort() {
+	if w.err == nil {
+		_ = w.failOn(errEnded)
+	}
+}
+
+// Stage makes the files durable and returns an upload ID, which [Table.Commit]
+// takes in any process.
+func (w *Writer) Stage() (upload string, err error) {
+	u, err := w.finish()
+	if err != nil {
+		return "", err
+	}
+	// If this fails the description may be there all the same, so the files stay.
+	if err := w.table.chain.SaveUpload(w.ctx, u); err != nil {
+		return "", err
+	}
+	return u.ID, nil
+}
+
+// A StagedError is a refused commit whose files were kept as an upload, so that
+// it can be committed with other options.
+type StagedError struct {
+	Upload string
+	Err    error
+}
+
+func (e *StagedError) Error() string {
+	return fmt.Sprintf("%v (the rows are staged as upload %s)", e.Err, e.Upload)
+}
+
+func (e *StagedError) Unwrap() error { return e.Err }
+
+// Commit publishes the write as a new version. After a conflict the error is a
+// [*StagedError].
+func (w *Writer) Commit(o CommitOptions) (Result, error) {
+	u, err := w.finish()
+	if err != nil {
+		return Result{}, err
+	}
+	if o.ID == "" {
+		o.ID = u.ClientID
+	}
+	u.ClientID = ""
+	entry, err := w.table.commitUploads(w.ctx, []*manifest.Upload{u}, o, false)
+	switch {
+	case errors.Is(err, ErrConflict):
+		if u.ClientID = o.ID; w.table.chain.SaveUpload(w.ctx, u) == nil {
+			err = &StagedError{u.ID, err}
+		}
+	case !errors.Is(err, ErrUnknownOutcome) && (err != nil || !slices.Contains(entry.Receipts, u.ID)):
+		w.files.Abort() // Refused, or a repeat: no version will name these files.
+	}
+	return resultOf(entry, err)
+}

@@ -31,12 +31,11 @@ func (m bitmap) andNot(a, b bitmap) bitmap {
 	return m
 }
 
-func (m bitmap) or(a, b bitmap) bitmap {
+func (m bitmap) or(a, b bitmap) {
 	a, b = a[:len(m)], b[:len(m)]
 	for i := range m {
 		m[i] = a[i] | b[i]
 	}
-	return m
 }
 
 func (m bitmap) empty() bool {

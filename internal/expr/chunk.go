@@ -21,6 +21,7 @@ type chunk struct {
 	columns   []arrow.Array
 	start, n  int
 	variables []binding
+	joined    int   // bytes built by ||
 	err       error // the first failure in any row
 
 	words     stack[uint64]
@@ -73,7 +74,7 @@ func (c *chunk) close() {
 func (c *chunk) split(n int) iter.Seq[bitmap] {
 	return func(yield func(bitmap) bool) {
 		for c.start = 0; c.start < n; c.start += chunkRows {
-			c.n = min(chunkRows, n-c.start)
+			c.n, c.joined = min(chunkRows, n-c.start), 0
 			c.release(frame{})
 			rows := c.bitmap()
 			for i := range rows {

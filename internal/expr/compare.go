@@ -3,6 +3,9 @@ package expr
 import (
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/expr/i128"
 )
 
@@ -16,21 +19,17 @@ type member struct {
 	form form
 	set  set
 
-	// If arg is a stored number, perhaps converted, the kernels test it as it is.
-	source  node
+	// Kernels, if any, test the values of source. That is a stored number, width
+	// bytes wide, of which arg may be a conversion. Or it is a computed float, and
+	// width is zero.
 	kernels []kernel
+	source  node
+	width   int
 }
 
 func (m *member) eval(c *chunk, rows bitmap) vector {
 	if m.kernels != nil {
-		v, bits := m.source.eval(c, rows), c.bitmap()
-		m.kernels[0](bits, v.view, c.n)
-		more := c.bitmap()
-		for _, kernel := range m.kernels[1:] {
-			kernel(more, v.view, c.n)
-			bits.or(bits, more)
-		}
-		return vector{valid: v.valid, bits: bits}
+		return m.runKernels(c, rows)
 	}
 	v, bits := m.arg.eval(c, rows), c.zeros()
 	switch m.form {
@@ -40,6 +39,22 @@ func (m *member) eval(c *chunk, rows bitmap) vector {
 		lookUp(bits, v.valid, read[float64](c, &v), floatKey, &m.set)
 	default:
 		lookUp(bits, v.valid, read[string](c, &v), textKey, &m.set)
+	}
+	return vector{valid: v.valid, bits: bits}
+}
+
+func (m *member) runKernels(c *chunk, rows bitmap) vector {
+	v, bits, more := m.source.eval(c, rows), c.bitmap(), c.bitmap()
+	var values []byte
+	if m.width == 0 {
+		values = arrow.GetBytes(read[float64](c, &v).values)
+	} else {
+		values = arrays.Bytes(v.view.data, 1)[v.view.start*m.width:][:c.n*m.width]
+	}
+	m.kernels[0](bits, values)
+	for _, kernel := range m.kernels[1:] {
+		kernel(more, values)
+		bits.or(bits, more)
 	}
 	return vector{valid: v.valid, bits: bits}
 }
@@ -64,19 +79,18 @@ func (b *binder) member(e expr, s set) expr {
 
 func (m *member) chooseKernels() {
 	source, convert := lookThrough(m.arg)
-	dt := storedType(source)
-	if dt == nil || layoutOf(dt) == nil || len(m.set.spans) > maxKernels {
+	var layout layout
+	switch dt := storedType(source); {
+	case len(m.set.spans) > maxKernels:
+		return
+	case dt != nil && layoutOf(dt) != nil:
+		layout, m.source, m.width = layoutOf(dt), source, arrays.Width(dt)
+	case m.form == floatForm:
+		layout, m.source = floatLayout[float64]{}, m.arg
+	default:
 		return
 	}
-	var kernels []kernel
-	for _, s := range m.set.spans {
-		kernel := layoutOf(dt).kernel(s, convert)
-		if kernel == nil {
-			return
-		}
-		kernels = append(kernels, kernel)
-	}
-	m.source, m.kernels = source, kernels
+	m.kernels = layout.kernels(m.set.spans, convert)
 }
 
 // lookThrough strips the ordered conversions from n, and returns them as one.

@@ -50,7 +50,7 @@ func (tb *table) where(text string) ([]int32, error) {
 
 func fromJSON(t testing.TB, dt arrow.DataType, values string) arrow.Array {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(values), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(values))
 	require.NoError(t, err)
 	return a
 }
@@ -254,13 +254,14 @@ func TestLargeFiltersWork(t *testing.T) {
 func TestLimits(t *testing.T) {
 	tb := sample(t)
 	for filter, want := range map[string]string{
-		nested(1_000_000, "(", "i", ")"):                        "nested more than",
-		nested(100_000, "NOT ", "flag", ""):                     "nested more than",
-		nested(100_000, "INTERVAL (", "1", ")"):                 "nested more than",
-		nested(100_000, "", "i", "+1"):                          "nested more than",
-		"i IN (" + strings.Repeat("1,", syntax.MaxNodes) + "1)": "values and operators",
-		strings.Repeat(" ", syntax.MaxBytes) + "flag":           "longer than",
-		"i > " + strings.Repeat("9", 4<<20):                     "too large",
+		nested(1_000_000, "(", "i", ")"):                                            "nested more than",
+		nested(100_000, "NOT ", "flag", ""):                                         "nested more than",
+		nested(100_000, "INTERVAL (", "1", ")"):                                     "nested more than",
+		nested(100_000, "", "i", "+1"):                                              "nested more than",
+		"i IN (" + strings.Repeat("1,", syntax.MaxNodes) + "1)":                     "values and operators",
+		strings.Repeat(" ", syntax.MaxBytes) + "flag":                               "longer than",
+		"i > " + strings.Repeat("9", 4<<20):                                         "too large",
+		nested(100, "", "s || '"+strings.Repeat("a", 1<<20)+"'", " || s") + " = ''": "builds over 256 MiB",
 	} {
 		_, err := tb.where(filter)
 		require.ErrorContains(t, err, want, "%.60s", filter)

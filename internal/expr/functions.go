@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -107,7 +108,25 @@ func (b *binder) concat(left, right expr) expr {
 	case left.kind == blobKind && right.kind == blobKind:
 		t = blobType
 	}
-	return apply2(b, t, b.cast(left, t), b.cast(right, t), func(x, y string) (string, error) { return x + y, nil })
+	return b.build(&concatenation{b.cast(left, t).node, b.cast(right, t).node}, t, left, right)
+}
+
+// maxJoinedBytes bounds what || builds for one chunk. It is the only operator
+// through which a short filter could multiply its input.
+const maxJoinedBytes = 256 << 20
+
+var errTooMuchText = fmt.Errorf("|| builds over %d MiB for %d rows", maxJoinedBytes>>20, chunkRows)
+
+type concatenation struct{ left, right node }
+
+func (n *concatenation) eval(c *chunk, rows bitmap) vector {
+	join := binary[string, string]{n.left, n.right, func(x, y string) (string, error) {
+		if c.joined += len(x) + len(y); c.joined > maxJoinedBytes {
+			return "", errTooMuchText
+		}
+		return x + y, nil
+	}}
+	return join.eval(c, rows)
 }
 
 func (b *binder) testTexts(left, right expr, test func(string, string) bool) expr {

@@ -13,17 +13,17 @@ import (
 // A layout works on an array of machine numbers as they are stored.
 type layout interface {
 	// load widens a vector's view into its ints or floats.
-	load(v *vector)
+	load(v vector)
 	// extremes returns the keys of the least and greatest of a consecutive view's
 	// values, NaN aside. If there are none, least is above greatest.
 	extremes(v *vector) (least, greatest key, nan bool)
-	// kernel returns a test for stored values that lie in a span once they have
-	// been through convert, or nil if convert can fail.
-	kernel(s span, convert conversion) kernel
+	// kernels returns, for each span, a test for the stored values that convert
+	// takes into it. It returns nil if convert can fail.
+	kernels(spans []span, convert conversion) []kernel
 }
 
-// A kernel overwrites dst with a bit for each of n consecutive values.
-type kernel func(dst bitmap, v view, n int)
+// A kernel overwrites dst with a bit for each machine number in values.
+type kernel func(dst bitmap, values []byte)
 
 // A conversion maps stored integers to keys, and never reverses their order.
 type conversion func(i128.Int) (key, error)
@@ -56,19 +56,19 @@ func layoutOf(dt arrow.DataType) layout {
 }
 
 func between[T simd.Number](lo, hi T) kernel {
-	return func(dst bitmap, v view, n int) { simd.Between(dst, buffer[T](v.data)[v.start:v.start+n], lo, hi) }
+	return func(dst bitmap, values []byte) { simd.Between(dst, arrow.GetData[T](values), lo, hi) }
 }
 
 // extremes narrows least and greatest, which start at the wrong ends of T.
 func extremes[T simd.Number](v *vector, least, greatest T) (_, _ T, nan bool) {
 	values := buffer[T](v.view.data)[v.view.start:]
 	for i := range v.valid.ones() {
-		if x := values[i]; !(least <= x && x <= greatest) {
-			if math.IsNaN(float64(x)) {
-				nan = true
-			} else {
-				least, greatest = min(least, x), max(greatest, x)
-			}
+		switch x := values[i]; {
+		case least <= x && x <= greatest:
+		case math.IsNaN(float64(x)):
+			nan = true
+		default:
+			least, greatest = min(least, x), max(greatest, x)
 		}
 	}
 	return least, greatest, nan
@@ -83,7 +83,7 @@ func (intLayout[T]) limits() (lo, hi T) {
 	return lo, ^lo
 }
 
-func (intLayout[T]) load(v *vector) {
+func (intLayout[T]) load(v vector) {
 	src := buffer[T](v.view.data)
 	for i := range v.valid.ones() {
 		v.ints[i] = i128.From(src[v.view.position(i)])
@@ -96,9 +96,9 @@ func (l intLayout[T]) extremes(v *vector) (least, greatest key, nan bool) {
 	return key{n: i128.From(lo)}, key{n: i128.From(hi)}, false
 }
 
-// kernel finds the stored range by bisection, which inverts any conversion
+// kernels finds the stored ranges by bisection, which inverts any conversion
 // exactly, however it rounds.
-func (l intLayout[T]) kernel(s span, convert conversion) kernel {
+func (l intLayout[T]) kernels(spans []span, convert conversion) (kernels []kernel) {
 	lo, hi := l.limits()
 	for _, end := range []T{lo, hi} {
 		if _, err := convert(i128.From(end)); err != nil {
@@ -117,11 +117,14 @@ func (l intLayout[T]) kernel(s span, convert conversion) kernel {
 		}
 		return from
 	}
-	from, to := firstAtLeast(s.from), firstAtLeast(s.to)
-	if !from.Less(to) {
-		return between(hi, lo)
+	for _, s := range spans {
+		if from, to := firstAtLeast(s.from), firstAtLeast(s.to); from.Less(to) {
+			kernels = append(kernels, between(T(from.Lo), T(to.Lo-1)))
+		} else {
+			kernels = append(kernels, between(hi, lo)) // matches nothing
+		}
 	}
-	return between(T(from.Lo), T(to.Lo-1))
+	return kernels
 }
 
 func next(x i128.Int) i128.Int {
@@ -131,7 +134,7 @@ func next(x i128.Int) i128.Int {
 
 type floatLayout[T float32 | float64] struct{}
 
-func (floatLayout[T]) load(v *vector) {
+func (floatLayout[T]) load(v vector) {
 	src := buffer[T](v.view.data)
 	for i := range v.valid.ones() {
 		v.floats[i] = float64(src[v.view.position(i)])
@@ -143,15 +146,22 @@ func (floatLayout[T]) extremes(v *vector) (least, greatest key, nan bool) {
 	return floatKey(float64(lo)), floatKey(float64(hi)), nan
 }
 
-// kernel ignores the conversion, since those of floats are never looked through.
-func (l floatLayout[T]) kernel(s span, _ conversion) kernel {
+// kernels ignores the conversion, since only integers have one.
+func (l floatLayout[T]) kernels(spans []span, _ conversion) (kernels []kernel) {
+	for _, s := range spans {
+		kernels = append(kernels, l.kernel(s))
+	}
+	return kernels
+}
+
+func (l floatLayout[T]) kernel(s span) kernel {
 	if !s.has(nanKey) {
 		return between(l.nearest(s.from, 1), l.nearest(s.to, -1))
 	}
 	// The CPU finds NaN in no range, so look for what is below the span.
 	below := between(T(math.Inf(-1)), l.nearest(s.from, -1))
-	return func(dst bitmap, v view, n int) {
-		below(dst, v, n)
+	return func(dst bitmap, values []byte) {
+		below(dst, values)
 		for i := range dst {
 			dst[i] = ^dst[i]
 		}

@@ -139,7 +139,7 @@ func (v *vector) load(c *chunk) {
 	}
 	dt := v.view.data.DataType()
 	if layout := layoutOf(dt); layout != nil {
-		layout.load(v)
+		layout.load(*v) // a pointer would move every vector to the heap
 		return
 	}
 	switch dt.ID() {

@@ -68,7 +68,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 			message.header = make([]byte, length)
 			value = message.header
 		case bodyField:
-			message.body = buffers.Dirty(int(length))
+			message.body = buffers.Clipped(int(length))
 			value = message.body.Bytes()
 		default:
 			_, err = r.Discard(int(length))

@@ -147,6 +147,7 @@ func (r *receiver) copy(w *engine.Writer, batches *ipc.Reader, expected *int64) 
 func validate(batch arrow.RecordBatch) (err error) {
 	defer errs.Recover(&err, errs.Invalid, "the put is not a valid Arrow stream")
 	for i, column := range batch.Columns() {
+		completeNulls(column.Data())
 		err := array.ValidateFull(column)
 		if int64(column.Len()) != batch.NumRows() {
 			err = fmt.Errorf("it has %d values in a batch of %d rows", column.Len(), batch.NumRows())
@@ -156,6 +157,20 @@ func validate(batch arrow.RecordBatch) (err error) {
 		}
 	}
 	return nil
+}
+
+// completeNulls gives arrays of the null type the one absent buffer that
+// arrow-go's validation demands and its IPC reader leaves out.
+func completeNulls(data arrow.ArrayData) {
+	switch data.DataType().ID() {
+	case arrow.NULL:
+		data.(*array.Data).Reset(arrow.Null, data.Len(), []*memory.Buffer{nil}, nil, data.Len(), 0)
+	case arrow.DICTIONARY:
+		completeNulls(data.Dictionary())
+	}
+	for _, child := range data.Children() {
+		completeNulls(child)
+	}
 }
 
 // bounded keeps a compressed buffer from claiming more than a message can hold.

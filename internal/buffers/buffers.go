@@ -31,12 +31,7 @@ func Dirty(n int) *memory.Buffer {
 		// Rounding up keeps the allocator from packing tiny buffers unaligned.
 		return memory.NewBufferBytes(poison(make([]byte, n, (n+15)&^15)))
 	}
-	class, size := classOf(n)
-	first, ok := pools[class].Get().(*byte)
-	if !ok {
-		first = unsafe.SliceData(make([]byte, size))
-	}
-	return memory.NewBufferWithAllocator(poison(unsafe.Slice(first, size)[:n]), recycler{})
+	return memory.NewBufferWithAllocator(recycled(n), recycler{})
 }
 
 // Zeroed is [Dirty] with every byte cleared.
@@ -44,6 +39,24 @@ func Zeroed(n int) *memory.Buffer {
 	b := Dirty(n)
 	clear(b.Bytes())
 	return b
+}
+
+// Clipped is [Dirty] with no spare capacity, for bytes that will be sliced at
+// offsets from a client: one past the end must panic, not reach recycled memory.
+func Clipped(n int) *memory.Buffer {
+	if n < minPooled || n > maxPooled {
+		return memory.NewBufferBytes(Dirty(n).Bytes()[:n:n])
+	}
+	return memory.NewBufferWithAllocator(recycled(n)[:n:n], recycler{})
+}
+
+func recycled(n int) []byte {
+	class, size := classOf(n)
+	first, ok := pools[class].Get().(*byte)
+	if !ok {
+		first = unsafe.SliceData(make([]byte, size))
+	}
+	return poison(unsafe.Slice(first, size)[:n])
 }
 
 func classOf(n int) (class, size int) {

@@ -67,7 +67,7 @@ func UnknownOutcome(format string, args ...any) error {
 	return marked{ErrUnknownOutcome, fmt.Errorf(format, args...)}
 }
 
-// Recover, when deferred, turns a panic into *err. It guards goroutines and
+// Recover turns a panic into *err, when deferred. It guards goroutines and
 // calls into decoders that panic on bad bytes; kind says whose fault that is.
 func Recover(err *error, kind func(string, ...any) error, doing string) {
 	if p := recover(); p != nil {

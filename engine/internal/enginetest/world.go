@@ -1,0 +1,104 @@
+package enginetest
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"example.com/grebe/engine"
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/internal/cache"
+	"example.com/grebe/manifest"
+	"example.com/grebe/store"
+	"example.com/grebe/store/faulty"
+	"example.com/grebe/store/memory"
+)
+
+// Name is what tests call their table.
+const Name = "clips"
+
+// A Clock stands still until it is moved, but for a millisecond at each look, so
+// that no two events share a time.
+type Clock struct{ elapsed atomic.Int64 }
+
+// Now returns the time.
+func (c *Clock) Now() time.Time {
+	return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(c.elapsed.Add(int64(time.Millisecond))))
+}
+
+// Advance moves the clock on.
+func (c *Clock) Advance(d time.Duration) { c.elapsed.Add(int64(d)) }
+
+// A World is the store and the clock that some servers share.
+type World struct {
+	Store memory.Store
+	Clock Clock
+}
+
+// A Server is a DB of its own, whose calls to the store can be watched and failed.
+type Server struct {
+	*engine.Table
+	DB     *engine.DB
+	Store  faulty.Store
+	decide atomic.Pointer[func(faulty.Call) faulty.Fault]
+}
+
+// NewServer starts a server that knows nothing yet.
+func (w *World) NewServer(o engine.Options) *Server {
+	s := new(Server)
+	s.Store.Inner, s.Store.Decide = &w.Store, func(c faulty.Call) faulty.Fault {
+		if decide := *s.decide.Load(); decide != nil {
+			return decide(c)
+		}
+		return faulty.None
+	}
+	s.Intercept(nil)
+	if o.Now == nil {
+		o.Now = w.Clock.Now
+	}
+	s.DB = engine.Open(&s.Store, o)
+	s.Table = must(s.DB.Table(Name))
+	return s
+}
+
+// Intercept has decide asked about each call to the store. Nil lets all through.
+func (s *Server) Intercept(decide func(faulty.Call) faulty.Fault) { s.decide.Store(&decide) }
+
+// Files returns the size of every object below a directory, by name.
+func Files(s store.Store, dir string) map[string]int64 {
+	files := map[string]int64{}
+	for _, e := range must(s.List(context.Background(), dir)) {
+		if name := path.Join(dir, e.Name); e.Dir {
+			maps.Copy(files, Files(s, name))
+		} else {
+			files[name] = e.Size
+		}
+	}
+	return files
+}
+
+// Unreferenced returns the objects that no retained version needs. It leaves out
+// the floor markers, which stay for good.
+func (w *World) Unreferenced(ctx context.Context) []string {
+	table := w.chain()
+	files, head := Files(&w.Store, Name), must(table.Head(ctx))
+	for _, v := range head.Retained() {
+		delete(files, table.Object(chain.ManifestPath(v)))
+		err := must(table.At(ctx, head, v)).Walk(table.Source(ctx), func(manifest.Blob) bool { return false },
+			func(b manifest.Blob) { delete(files, table.Object(b.Path)) })
+		must(v, err)
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		return must(path.Match(Name+"/_metadata/floor-*", name))
+	})
+}
+
+// Head returns the latest manifest.
+func (w *World) Head(ctx context.Context) *manifest.State { return must(w.chain().Head(ctx)) }
+
+func (w *World) chain() *chain.Table {
+	return chain.NewTable(&chain.Env{Store: &w.Store, Metadata: cache.NewKeyed(64 << 20)}, Name)
+}

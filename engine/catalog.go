@@ -40,7 +40,7 @@ func (c catalog) column(name string) (packed.Column, error) {
 	column := c.view.Column(at)
 	if isProducer {
 		made := computed(producerField(stored), func(ctx context.Context, rows packed.Rows) (arrow.Array, error) {
-			return producers(ctx, c.view, column.ID, rows)
+			return c.producers(ctx, column.ID, rows)
 		})
 		made.About = column.ID
 		return made, nil
@@ -112,8 +112,12 @@ func producerField(column string) arrow.Field {
 }
 
 // producers returns what made each row's cell; null if nothing or nobody said.
-func producers(ctx context.Context, v packed.View, field manifest.FieldID, rows packed.Rows) (arrow.Array, error) {
-	byProducer, err := v.State.Producers(v.Table.Source(ctx), field, rows.Bitmap())
+func (c catalog) producers(ctx context.Context, field manifest.FieldID, rows packed.Rows) (arrow.Array, error) {
+	live := rows.Bitmap()
+	if c.changes != nil {
+		live.AndNot(c.changes.deleted)
+	}
+	byProducer, err := c.view.State.Producers(c.view.Table.Source(ctx), field, live)
 	if err != nil {
 		return nil, err
 	}

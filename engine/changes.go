@@ -38,7 +38,12 @@ func (s *Snapshot) changesSince(ctx context.Context, at At) (*changes, error) {
 	if err != nil {
 		return nil, err
 	}
-	src, c := s.view.Table.Source(ctx), &changes{state: s.view.State, updated: new(manifest.Bitmap)}
+	c, err := newChanges(s.view.Table.Source(ctx), from, s.view.State)
+	return c, s.view.Table.Explain(ctx, version, err)
+}
+
+func newChanges(src manifest.Source, from, to *manifest.State) (*changes, error) {
+	c := &changes{state: to, updated: new(manifest.Bitmap)}
 	before, err := from.Live(src, manifest.AllRows)
 	if err != nil {
 		return nil, err

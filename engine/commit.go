@@ -142,7 +142,7 @@ func (t *Table) commit(ctx context.Context, change chain.Change, prepare func(pa
 		err = prepare(packed.View{Table: t.chain, State: head}, &change)
 	}
 	if err != nil {
-		return manifest.Entry{}, t.chain.Explain(ctx, max(head.Version, 1), err)
+		return manifest.Entry{}, t.chain.ExplainWrite(ctx, head.Version, change.Staged, err)
 	}
 	return t.chain.Commit(ctx, change)
 }

@@ -166,7 +166,7 @@ func (t *Table) Log(ctx context.Context, before Version, limit int) ([]LogEntry,
 		}
 		log = append(log, entry)
 	}
-	return log, err
+	return log, t.chain.Explain(ctx, head.Version, err)
 }
 
 // UploadInfo describes an upload that is staged and not yet committed.
@@ -201,5 +201,5 @@ func (t *Table) Uploads(ctx context.Context) ([]UploadInfo, error) {
 		infos[i] = info
 	}
 	slices.SortFunc(infos, func(a, b UploadInfo) int { return cmp.Compare(a.Upload, b.Upload) })
-	return infos, err
+	return infos, t.chain.Explain(ctx, head.Version, err)
 }

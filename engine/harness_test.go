@@ -252,7 +252,9 @@ func (s *server) count(op faulty.Op, text string, do func()) int {
 	return int(bytes.Load())
 }
 
-func publishes(c faulty.Call) bool { return c.Op == faulty.Commit && strings.Contains(c.Name, "/manifest-") }
+func publishes(c faulty.Call) bool {
+	return c.Op == faulty.Commit && strings.Contains(c.Name, "/manifest-")
+}
 
 // beforePublishing runs meanwhile when the server is next about to publish a
 // manifest, so that it loses the race. It must make its calls on another server.

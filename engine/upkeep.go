@@ -106,12 +106,12 @@ func (t *Table) Verify(ctx context.Context) (VerifyReport, error) {
 }
 
 // CompactInBackground looks at the tables that have changed, once an interval,
-// and compacts where much is to be gained, writing at most bytesPerSecond. It
-// returns when ctx ends.
+// and compacts where much is to be gained, writing at most bytesPerSecond if
+// that is positive. It returns when ctx ends.
 func (db *DB) CompactInBackground(ctx context.Context, interval time.Duration, bytesPerSecond int, log *slog.Logger) {
 	limiter := rate.NewLimiter(rate.Limit(bytesPerSecond), bytesPerSecond)
 	pace := func(ctx context.Context, bytes int) (err error) {
-		for ; bytes > 0 && err == nil; bytes -= limiter.Burst() {
+		for ; bytesPerSecond > 0 && bytes > 0 && err == nil; bytes -= limiter.Burst() {
 			err = limiter.WaitN(ctx, min(bytes, limiter.Burst()))
 		}
 		return err

@@ -179,6 +179,7 @@ func (r Restore) apply(s *State, _ Source, e *Entry) error {
 		return err
 	}
 	s.Epoch, s.Contents = s.Version, r.From.Contents
+	s.Forks = appended(s.Forks, Fork{s.Version, r.From.Version})
 	s.bury(Range{r.From.NextRow, s.NextRow})
 	s.Tags = slices.Clone(s.Tags)
 	for i, t := range s.Tags {

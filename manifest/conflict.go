@@ -26,6 +26,8 @@ func (s *State) Collisions(src Source, u *Upload) (map[FieldID]*Bitmap, error) {
 			if err != nil {
 				return nil, err
 			}
+			// An upsert can also meet rows that were added since.
+			rows.Or(Range{u.NextRow, s.NextRow}.Bitmap())
 			if rows, err = m.Rows.Within(src, rows); err != nil {
 				return nil, err
 			}

@@ -58,9 +58,8 @@ var ErrNoChange = errors.New("the edit changes nothing")
 // Apply returns the draft with the request applied, and the log's entry for it.
 // It leaves s as it is.
 func (s *State) Apply(src Source, r Request) (*State, Entry, error) {
-	if !r.Staged.IsZero() && r.Staged.Before(s.Cutoff) {
-		return nil, Entry{}, errs.Conflict("cleanup has discarded files staged before %s, and this write began at %s: write it again",
-			s.Cutoff.Format(time.RFC3339), r.Staged.Format(time.RFC3339))
+	if err := s.CheckStaged(r.Staged); err != nil {
+		return nil, Entry{}, err
 	}
 	next := *s
 	entry := Entry{Rank: next.nextRank(), Time: next.Time, Receipts: r.Receipts, Digest: r.Digest}
@@ -93,6 +92,15 @@ func (s *State) Receipt(src Source, id string, since Version) (*Entry, error) {
 		}
 	}
 	return nil, nil
+}
+
+// Committed returns the entry that used up an upload, or another attempt of the
+// same request, or nil.
+func (s *State) Committed(src Source, u *Upload) (*Entry, error) {
+	if u.ClientID != "" {
+		return s.Receipt(src, ClientID(u.ClientID), 0)
+	}
+	return s.Receipt(src, u.ID, u.Base)
 }
 
 func indexReceipts(data []byte) (map[string]*Entry, int, error) {

@@ -45,11 +45,16 @@ func Encode[T State | Upload](v *T) ([]byte, error) { return codecFor[T]().Encod
 // Decode reads the Avro file of a state or an upload. Errors mention name.
 func Decode[T State | Upload](name string, file []byte) (*T, error) {
 	v, err := codecFor[T]().Decode(file)
-	if err != nil {
-		return nil, errs.Corrupt("file %s is damaged: %w", name, err)
+	if err == nil && any(v).(interface{ check() error }).check() == nil {
+		return v, nil
 	}
-	if err := any(v).(interface{ check() error }).check(); err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", name, err)
+	// Of a later format, the header may be all that decodes.
+	if only, err := codecFor[headed]().Decode(file); err == nil && only.check() != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", name, only.check())
 	}
-	return v, nil
+	return nil, errs.Corrupt("file %s is damaged: %w", name, err)
+}
+
+type headed struct {
+	Header `avro:"header"`
 }

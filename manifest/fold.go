@@ -18,7 +18,7 @@ type Fold struct {
 	floor   Version
 	nextRow int64
 	// Writes merge only within an era, which ends at a version that can still be
-	// asked about: the floor, a kept one, or one that a later write read.
+	// asked about: the floor, a kept or restored one, or one that a later write read.
 	eras   []Version
 	writes []Write
 }
@@ -26,12 +26,20 @@ type Fold struct {
 // NewFold plans a fold of the state's history.
 func NewFold(s *State, src Source, sink Sink) (*Fold, error) {
 	f := &Fold{base: s.Version, floor: s.Floor, nextRow: s.NextRow, eras: appended(s.Kept, s.Floor)}
+	for _, fork := range s.Forks {
+		f.eras = append(f.eras, fork.From)
+	}
+	var fields []FieldID
+	for _, c := range s.Columns {
+		fields = append(fields, c.ID)
+	}
 	var old []*Write
 	err := s.Writes.Each(src, Everything, func(w *Write) error {
 		if w.Rank.Version <= f.floor {
 			old = append(old, w)
 		} else if len(w.Inputs) > 0 && w.Read < f.floor {
-			f.eras = append(f.eras, w.Read)
+			// Its inputs' changes still stale it, even if they have been dropped.
+			f.eras, fields = append(f.eras, w.Read), append(fields, w.Inputs...)
 		}
 		return nil
 	})
@@ -39,10 +47,11 @@ func NewFold(s *State, src Source, sink Sink) (*Fold, error) {
 		return nil, err
 	}
 	slices.Sort(f.eras)
+	slices.Sort(fields)
 	h := newHistory(src, old)
 	alike := map[string]int{} // columns with one history share its writes
-	for _, c := range s.Columns {
-		classes, rows, err := f.classify(h, c.ID)
+	for _, field := range slices.Compact(fields) {
+		classes, rows, err := f.classify(h, field)
 		if err != nil {
 			return nil, err
 		}
@@ -55,7 +64,7 @@ func NewFold(s *State, src Source, sink Sink) (*Fold, error) {
 			if _, ok := alike[key]; !ok {
 				alike[key], f.writes = len(f.writes), append(f.writes, w)
 			}
-			f.writes[alike[key]].Fields = append(f.writes[alike[key]].Fields, c.ID)
+			f.writes[alike[key]].Fields = append(f.writes[alike[key]].Fields, field)
 		}
 	}
 	return f, nil

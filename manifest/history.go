@@ -18,7 +18,7 @@ type Write struct {
 	Producer string    `avro:"producer"`
 	Inputs   []FieldID `avro:"inputs"`
 	// Appended values came with their rows. Nobody can have read those rows
-	// earlier, so such a write stales nothing and collides with nothing.
+	// earlier, so such a write stales nothing and no backfill collides with it.
 	Appended bool `avro:"appended"`
 	// Same values equal the ones that they replaced, so they stale nothing.
 	Same bool `avro:"same"`
@@ -187,39 +187,23 @@ func (s *State) Producers(src Source, field FieldID, rows *Bitmap) (map[string]*
 // Changed returns, by field, the rows whose values were set differently in two
 // versions, appends aside. The second version must be the later one.
 func Changed(src Source, from, to *State) (map[FieldID]*Bitmap, error) {
-	type identity struct {
-		rank Rank
-		rows RowSet
-		id   FieldID
-	}
-	// Without a restore between them, the later history extends the earlier.
-	// With one they have forked, and each may have writes that the other lacks.
-	states, since := []*State{to}, from.Version
-	if to.Epoch > from.Version {
-		states, since = []*State{to, from}, 0
-	}
-	sides := map[identity]int{}
-	for side, s := range states {
-		err := s.Writes.Each(src, Extent{AllRows, since}, func(w *Write) error {
-			if !w.Appended && !w.Same {
-				for _, id := range w.Fields {
-					sides[identity{w.Rank, w.Rows, id}] |= 1 << side
+	// After a restore the histories have forked, and each has writes that the other lacks.
+	changed, since := map[FieldID]*Bitmap{}, Extent{AllRows, to.ancestor(from.Version, to.Version)}
+	for _, s := range []*State{from, to} {
+		err := s.Writes.Each(src, since, func(w *Write) error {
+			if w.Appended || w.Same {
+				return nil
+			}
+			rows, err := w.Rows.Load(src)
+			for _, id := range w.Fields {
+				if err == nil && s.Index(id) >= 0 && to.Index(id) >= 0 {
+					union(changed, id, rows)
 				}
 			}
-			return nil
+			return err
 		})
 		if err != nil {
 			return nil, err
-		}
-	}
-	changed := map[FieldID]*Bitmap{}
-	for w, in := range sides {
-		if in != 0b11 && to.Index(w.id) >= 0 {
-			rows, err := w.rows.Load(src)
-			if err != nil {
-				return nil, err
-			}
-			union(changed, w.id, rows)
 		}
 	}
 	return changed, nil

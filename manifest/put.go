@@ -53,7 +53,7 @@ func (s *State) CheckUpload(u *Upload) error {
 	if err := s.checkBase(u.Base); err != nil {
 		return err
 	}
-	if !u.Blind && !s.Retains(u.Base) {
+	if u.NeedsBase() && !s.Retains(u.Base) {
 		return errs.Conflict("version %d, which the upload read, has expired: read the table again", u.Base)
 	}
 	for _, c := range u.Columns {
@@ -93,6 +93,17 @@ func (c *Contents) Resolve(ref ColumnRef) int {
 	return c.Find(ref.Name)
 }
 
+// FieldsOf returns the field of each of an upload's columns, or zero for a new one.
+func (c *Contents) FieldsOf(u *Upload) []FieldID {
+	fields := make([]FieldID, len(u.Columns))
+	for i, column := range u.Columns {
+		if at := c.Resolve(column.ColumnRef); at >= 0 {
+			fields[i] = c.Columns[at].ID
+		}
+	}
+	return fields
+}
+
 // bind returns the field of each of the upload's columns. It creates the table
 // and the columns that are new.
 func (s *State) bind(u *Upload) ([]FieldID, error) {
@@ -118,9 +129,11 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 	if err := s.addColumns(added); err != nil {
 		return nil, err
 	}
-	fields := make([]FieldID, len(u.Columns))
+	fields := s.FieldsOf(u)
 	for i, c := range u.Columns {
-		fields[i] = s.Columns[s.Resolve(c.ColumnRef)].ID
+		if c.ID == 0 && (slices.Contains(fields[:i], fields[i]) || slices.Contains(fields[i+1:], fields[i])) {
+			return nil, errs.Conflict("another of the upload's columns was renamed to %q after version %d", c.Name, u.Base)
+		}
 	}
 	if creates {
 		s.Key = bound(u.Key, fields)
@@ -147,14 +160,11 @@ func (s *State) admit(at int, field arrow.Field, c UploadColumn) error {
 }
 
 func (s *State) checkNewRows(u *Upload, fields []FieldID) error {
-	if u.NewRows == 0 {
-		return nil
-	}
-	if !slices.Equal(s.Key, bound(u.Key, fields)) {
+	if u.Mode != Backfill && !slices.Equal(s.Key, bound(u.Key, fields)) {
 		return errs.Conflict("the table was created meanwhile, with another primary key: %q", s.Names(s.Key))
 	}
 	for i, c := range s.Columns {
-		if field := s.Schema.Field(i); !field.Nullable && !slices.Contains(fields, c.ID) {
+		if field := s.Schema.Field(i); u.NewRows > 0 && !field.Nullable && !slices.Contains(fields, c.ID) {
 			return errs.Invalid("new rows need column %q, which is not nullable", field.Name)
 		}
 	}

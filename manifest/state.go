@@ -48,6 +48,7 @@ type State struct {
 	NextRow   int64          `avro:"next_row"`
 	LastField FieldID        `avro:"last_field"`
 	Tags      []Tag          `avro:"tags"`
+	Forks     []Fork         `avro:"forks"` // oldest first
 	Log       Section[Entry] `avro:"log"`
 	Retention `avro:"retention"`
 
@@ -82,6 +83,23 @@ type Tag struct {
 	Dropped Version `avro:"dropped"`
 }
 
+// A Fork is a restore: Version follows on from From, not from the one before it.
+type Fork struct {
+	Version Version `avro:"version"`
+	From    Version `avro:"from"`
+}
+
+// ancestor returns the last version that two versions both follow on from.
+func (s *State) ancestor(a, b Version) Version {
+	a, b = min(a, b), max(a, b)
+	for _, fork := range slices.Backward(s.Forks) {
+		if a < fork.Version && fork.Version <= b {
+			a, b = min(a, fork.From), max(a, fork.From)
+		}
+	}
+	return a
+}
+
 // Retention is what cleanup has committed to. It only ever advances.
 type Retention struct {
 	// Versions below Floor are gone, except those in Kept.
@@ -96,6 +114,15 @@ func (c *Contents) Exists() bool { return c.UUID != "" }
 
 // Retains reports whether cleanup has spared version v.
 func (r Retention) Retains(v Version) bool { return v >= r.Floor || slices.Contains(r.Kept, v) }
+
+// CheckStaged refuses files begun at a time, if one is given, that may be gone.
+func (r Retention) CheckStaged(began time.Time) error {
+	if !began.IsZero() && began.Before(r.Cutoff) {
+		return errs.Conflict("cleanup has discarded files staged before %s, and this write began at %s: write it again",
+			r.Cutoff.Format(time.RFC3339), began.Format(time.RFC3339))
+	}
+	return nil
+}
 
 // Retained lists the versions that can be read, oldest first.
 func (s *State) Retained() []Version {

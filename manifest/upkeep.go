@@ -11,7 +11,7 @@ import (
 // same of version Base. Its files rank last within that version, so whatever was
 // committed since still wins, and it conflicts with no writer.
 type Compaction struct {
-	Base Version
+	Base    Version
 	Batches []Batch
 	// Retire lists files of which no live cell shows once the batches are added.
 	Retire []File

@@ -1,6 +1,9 @@
 package manifest
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Mode is a way of writing rows.
 type Mode string
@@ -27,6 +30,8 @@ type Upload struct {
 	// Base is the version that its values were computed from, or for a blind
 	// write the latest one when it began.
 	Base Version `avro:"read_version"`
+	// NextRow is the first row ID that version had not issued.
+	NextRow int64 `avro:"next_row"`
 	// Blind uploads never collide with other writes.
 	Blind         bool `avro:"blind"`
 	ReplaceSchema bool `avro:"replace_schema"`
@@ -86,6 +91,13 @@ func (u *Upload) Receipts() []string {
 	return []string{u.ID}
 }
 
+// NeedsBase reports whether the commit asks what was written after Base, which
+// the write history can answer only while that version is retained.
+func (u *Upload) NeedsBase() bool {
+	canGoStale := func(c UploadColumn) bool { return len(c.Inputs) > 0 }
+	return !u.Blind || (u.Mode == Backfill || u.Mode == Upsert) && slices.ContainsFunc(u.Columns, canGoStale)
+}
+
 // Bytes returns the size of the upload's data files.
 func (u *Upload) Bytes() int64 { return sizeOf(u.Added.Batches, u.Updated.Batches) }
 
@@ -105,9 +117,10 @@ func sizeOf(lists ...[]Batch) (bytes int64) {
 }
 
 // Preview returns a table that holds nothing but the upload's new rows, with
-// IDs from zero and fields numbered from 1, so that they can be read back.
+// IDs from zero and fields numbered from 1, so that they can be read back. It
+// has no version.
 func (u *Upload) Preview() *State {
-	s := &State{Version: 1, NextRow: u.NewRows}
+	s := &State{NextRow: u.NewRows}
 	s.UUID, s.Rows, s.Key = u.ID, u.NewRows, u.Key
 	s.Schema = u.Schema
 	fields := make([]FieldID, len(u.Columns))
@@ -115,7 +128,7 @@ func (u *Upload) Preview() *State {
 		fields[i] = FieldID(i + 1)
 		s.Columns = append(s.Columns, Column{ID: fields[i], Categories: c.Categories})
 	}
-	s.addRows(u, fields, s.nextRank(), 0)
+	s.addRows(u, fields, Rank{Version: 1}, 0)
 	return s
 }
 
@@ -123,7 +136,7 @@ func (u *Upload) Preview() *State {
 func (s *State) addRows(u *Upload, fields []FieldID, rank Rank, first int64) {
 	s.addFiles(u.Added.Batches, fields, rank, first)
 	for _, k := range u.Keys {
-		k.Version, k.Rows = s.Version, Range{k.Rows.Start + first, k.Rows.End + first}
+		k.Version, k.Rows = rank.Version, Range{k.Rows.Start + first, k.Rows.End + first}
 		s.Keys.add(k)
 	}
 }

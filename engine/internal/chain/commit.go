@@ -151,13 +151,16 @@ func (t *Table) draft(ctx context.Context, group []*waiter, tried *manifest.Stat
 			w.entry.Rank.Version, w.err = draft.Version, nil
 		case next != nil:
 			draft = next
+		default:
+			w.err = t.ExplainWrite(ctx, head.Version, w.Staged, w.err)
 		}
 	}
 	if draft == empty {
 		return nil, nil
 	}
 	id, _ := t.NewID()
-	return draft, t.WithSidecar(ctx, PartsDir, id, func(sink manifest.Sink) error { return draft.Spill(t.Source(ctx), sink) })
+	err = t.WithSidecar(ctx, PartsDir, id, func(sink manifest.Sink) error { return draft.Spill(t.Source(ctx), sink) })
+	return draft, t.Explain(ctx, head.Version, err)
 }
 
 // apply returns no state if the change fails or is already in the log.
@@ -207,11 +210,7 @@ func (c Change) Done(src manifest.Source, s *manifest.State) (*manifest.Entry, e
 	var done *manifest.Entry
 	var used, unused string
 	for _, u := range c.Uploads {
-		id, since := u.ID, u.Base
-		if u.ClientID != "" {
-			id, since = manifest.ClientID(u.ClientID), 0
-		}
-		switch entry, err := s.Receipt(src, id, since); {
+		switch entry, err := s.Committed(src, u); {
 		case err != nil:
 			return nil, err
 		case entry == nil:

@@ -1,10 +1,12 @@
 package chain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"example.com/grebe/internal/avro"
 	"example.com/grebe/internal/cache"
@@ -184,31 +186,37 @@ func (t *Table) At(ctx context.Context, head *manifest.State, v manifest.Version
 	}
 	return cache.Load(ctx, t.Metadata, key{t, v}, func(ctx context.Context) (*manifest.State, int, error) {
 		state, err := t.read(ctx, v)
-		if expired := t.CheckRetained(ctx, v); expired != nil {
-			return nil, 0, expired
-		} else if err != nil {
+		// What was read is the real manifest only if the version is still retained.
+		latest, failed := t.Head(ctx)
+		if failed != nil {
+			return nil, 0, failed
+		} else if err = cmp.Or(latest.CheckVersion(v), err); err != nil {
 			return nil, 0, err
 		}
 		return state, 32<<10 + 20*len(state.Schema.Bytes()), nil
 	})
 }
 
-// CheckRetained returns an error if cleanup has expired a version by now.
-func (t *Table) CheckRetained(ctx context.Context, v manifest.Version) error {
-	head, err := t.Head(ctx)
-	if err != nil {
-		return err
-	}
-	return head.CheckVersion(v)
-}
-
 // Explain blames a file that a reader of version v found missing on cleanup, if
 // that has expired the version meanwhile.
 func (t *Table) Explain(ctx context.Context, v manifest.Version, err error) error {
-	if errors.Is(err, errs.ErrCorrupt) {
-		if expired := t.CheckRetained(ctx, v); errors.Is(expired, errs.ErrNotFound) {
-			return expired
-		}
+	return t.ExplainWrite(ctx, v, time.Time{}, err)
+}
+
+// ExplainWrite is Explain for work that also reads back the files which it began
+// at some time, since cleanup may have taken those too.
+func (t *Table) ExplainWrite(ctx context.Context, v manifest.Version, staged time.Time, err error) error {
+	if !errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrUnknownOutcome) {
+		return err
 	}
-	return err
+	switch head, failed := t.Head(ctx); {
+	case errors.Is(failed, errs.ErrCorrupt):
+		return err
+	case failed != nil:
+		return failed // It is not known to be damage.
+	case v > 0 && !head.Retains(v):
+		return head.CheckVersion(v)
+	default:
+		return cmp.Or(head.CheckStaged(staged), err)
+	}
 }

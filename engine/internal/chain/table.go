@@ -140,7 +140,7 @@ func (t *Table) Uploads(ctx context.Context, head *manifest.State) ([]*manifest.
 		} else if u == nil {
 			continue
 		}
-		if entry, err := head.Receipt(t.Source(ctx), u.ID, u.Base); err != nil {
+		if entry, err := head.Committed(t.Source(ctx), u); err != nil {
 			return nil, err
 		} else if entry == nil {
 			uploads = append(uploads, u)

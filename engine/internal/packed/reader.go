@@ -44,9 +44,9 @@ func (v View) Read(ctx context.Context, s Scan) *Reader {
 	if s.Schema == nil {
 		s.Schema = SchemaOf(s.Columns, nil)
 	}
-	r := &Reader{scan: scan{s, v}, ahead: runtime.GOMAXPROCS(0)}
-	if s.Limit > 0 {
-		r.ahead = 1
+	r := &Reader{scan: scan{s, v}, ahead: 1}
+	if s.Limit <= 0 {
+		r.widen(runtime.GOMAXPROCS(0) - 1)
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.refs.Store(1)
@@ -93,7 +93,7 @@ func (r *Reader) Next() bool {
 		}
 		r.jobs, r.batch, r.err = slices.Replace(r.jobs, 0, 1, split...), j.batch, j.err
 		// Reading ahead grows with what is consumed, so an abandoned scan costs little.
-		r.ahead = min(r.ahead+1, max(r.view.Table.ReadAhead/(2*batchBytes), 1))
+		r.widen(1)
 	}
 	if r.batch == nil {
 		r.err = r.view.Table.Explain(r.ctx, r.view.State.Version, r.err)
@@ -106,6 +106,11 @@ func (r *Reader) Next() bool {
 	}
 	r.count += r.batch.NumRows()
 	return true
+}
+
+// widen lets more jobs run at once, as far as the budget allows.
+func (r *Reader) widen(jobs int) {
+	r.ahead = min(r.ahead+jobs, max(r.view.Table.ReadAhead/(2*batchBytes), 1))
 }
 
 // schedule starts the jobs behind the first, and reports whether any job is left.

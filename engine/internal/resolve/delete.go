@@ -57,7 +57,8 @@ func (d *Delete) Edit(ctx context.Context, draft *manifest.State) (manifest.Edit
 	if err != nil {
 		return nil, err
 	}
-	if news.Or(rowsSince(d.base.State, draft).Bitmap()); news.IsEmpty() {
+	// Even with no rows to look at, Find must see that its columns are still there.
+	if news.Or(rowsSince(d.base.State, draft).Bitmap()); news.IsEmpty() && len(d.Fields) == 0 {
 		return d.edit, nil
 	}
 	deleted, err := v.Deleted(ctx)

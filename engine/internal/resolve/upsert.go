@@ -50,12 +50,7 @@ func newUpsert(ctx context.Context, v packed.View, staged *manifest.Upload) (*up
 // at returns the upload for a later state.
 func (u *upsert) at(ctx context.Context, v packed.View) (*manifest.Upload, error) {
 	src, since := v.Table.Source(ctx), manifest.Extent{Range: manifest.HullOf(u.matched), Version: u.view.State.Version}
-	var fields []manifest.FieldID
-	for _, c := range u.staged.Columns {
-		if at := v.State.Resolve(c.ColumnRef); at >= 0 {
-			fields = append(fields, v.State.Columns[at].ID)
-		}
-	}
+	fields := v.State.FieldsOf(u.staged)
 	written, err := v.State.WrittenSince(src, since, fields...)
 	if err != nil {
 		return nil, err
@@ -64,7 +59,7 @@ func (u *upsert) at(ctx context.Context, v packed.View) (*manifest.Upload, error
 	if err != nil {
 		return nil, err
 	}
-	outdated := written.Intersects(u.matched) || deleted.Intersects(u.matched)
+	outdated := written.Intersects(u.matched) || deleted.Intersects(u.matched) || !slices.Equal(fields, u.view.State.FieldsOf(u.staged))
 	err = eachMatch(ctx, v, rowsSince(u.view.State, v.State), u.staged, func(ids []int64, _ []arrow.Array) error {
 		outdated = outdated || slices.ContainsFunc(ids, found)
 		return nil

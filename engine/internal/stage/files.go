@@ -200,6 +200,9 @@ func (f *Files) Close() (manifest.Batch, error) {
 func (f *Files) Abort() {
 	f.abort()
 	_ = f.workers.Wait() // The work is being thrown away.
+	for len(f.chunks) > 0 {
+		arrays.Release((<-f.chunks).columns)
+	}
 	for _, file := range f.batch.Files {
 		Discard(f.ctx, f.table, file.Path())
 	}

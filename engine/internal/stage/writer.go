@@ -56,7 +56,8 @@ func NewWriter(ctx context.Context, t *chain.Table, schema *arrow.Schema, o Opti
 	id, started := t.NewID()
 	w := &Writer{ctx: ctx, view: packed.View{Table: t, State: read}, upload: manifest.NewUpload(id, o.Mode, started)}
 	u := w.upload
-	u.ClientID, u.Base, u.Blind, u.ReplaceSchema = o.ID, read.Version, o.ReadVersion == 0, o.ReplaceSchema
+	u.ClientID, u.ReplaceSchema = o.ID, o.ReplaceSchema
+	u.Base, u.NextRow, u.Blind = read.Version, read.NextRow, o.ReadVersion == 0
 	if err := head.CheckUpload(u); err != nil {
 		return nil, err
 	}
@@ -89,7 +90,11 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 	if batch.Schema() != w.sent && !slices.EqualFunc(batch.Schema().Fields(), w.sent.Fields(), sameType) {
 		return errs.Invalid("a batch's columns differ from those that the write began with")
 	}
-	return w.writeRange(batch.Columns(), 0, int(batch.NumRows()))
+	return w.explain(w.writeRange(batch.Columns(), 0, int(batch.NumRows())))
+}
+
+func (w *Writer) explain(err error) error {
+	return w.view.Table.ExplainWrite(w.ctx, w.upload.Base, w.upload.Started, err)
 }
 
 func (w *Writer) writeRange(sent []arrow.Array, start, end int) error {
@@ -189,7 +194,7 @@ func (w *Writer) Finish() (*manifest.Upload, error) {
 	}
 	w.describe()
 	if len(u.Keys) > 0 {
-		return u, keys.CheckDistinct(w.ctx, packed.View{Table: w.view.Table, State: u.Preview()})
+		return u, w.explain(keys.CheckDistinct(w.ctx, packed.View{Table: w.view.Table, State: u.Preview()}))
 	}
 	return u, nil
 }

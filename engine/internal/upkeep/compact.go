@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -54,9 +55,10 @@ func (c Compactor) Run(ctx context.Context) (report CompactReport, err error) {
 		}
 		report.Version, began = head.Version, cmp.Or(began, head.Version)
 		r := round{Compactor: c, view: packed.View{Table: c.Table, State: head}, began: began}
+		r.id, r.started = c.Table.NewID()
 		entry, err := r.run(ctx)
 		if err != nil || entry == nil {
-			return report, c.Table.Explain(ctx, head.Version, err)
+			return report, c.Table.ExplainWrite(ctx, head.Version, r.started, err)
 		}
 		report.Version = entry.Rank.Version
 		report.BytesWritten += entry.Bytes
@@ -77,6 +79,7 @@ type round struct {
 	view       packed.View
 	began      manifest.Version // the latest when the first round started
 	id         string
+	started    time.Time
 	edit       manifest.Compaction
 	unfinished bool
 }
@@ -98,9 +101,8 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	id, started := r.Table.NewID()
-	r.id, r.edit.Base = id, r.view.State.Version
-	err = r.Table.WithSidecar(ctx, chain.StatsDir, id, func(sink manifest.Sink) error {
+	r.edit.Base = r.view.State.Version
+	err = r.Table.WithSidecar(ctx, chain.StatsDir, r.id, func(sink manifest.Sink) error {
 		for _, j := range jobs {
 			if err := r.rewrite(ctx, sink, j); err != nil {
 				return err
@@ -121,7 +123,7 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 	if e := r.edit; len(e.Batches)+len(e.Retire)+len(e.RetireKeys) == 0 && e.Deleted.Count == 0 {
 		return nil, nil
 	}
-	entry, err := r.Table.Commit(ctx, chain.Change{Staged: started, Edit: chain.Fixed(r.edit)})
+	entry, err := r.Table.Commit(ctx, chain.Change{Staged: r.started, Edit: chain.Fixed(r.edit)})
 	return &entry, err
 }
 

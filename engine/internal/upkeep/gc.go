@@ -40,11 +40,16 @@ type GCReport struct {
 // Run commits its promise first, and only then deletes. From that commit on no
 // writer can refer to what is going, so it does not matter who else is running.
 func (c Collector) Run(ctx context.Context) (GCReport, error) {
-	t := c.Table
-	head, err := t.Head(ctx)
+	head, err := c.Table.Head(ctx)
 	if err != nil {
 		return GCReport{}, err
 	}
+	report, err := c.run(ctx, head)
+	return report, c.Table.Explain(ctx, head.Version, err) // Another cleanup may be ahead.
+}
+
+func (c Collector) run(ctx context.Context, head *manifest.State) (GCReport, error) {
+	t := c.Table
 	expire, err := c.plan(ctx, head)
 	if err != nil {
 		return GCReport{}, err
@@ -116,7 +121,7 @@ func (c Collector) plan(ctx context.Context, head *manifest.State) (expire manif
 		if u.Started.Before(expire.Cutoff) {
 			expire.Cutoff = u.Started
 		}
-		if !u.Blind {
+		if u.NeedsBase() {
 			expire.InUse = append(expire.InUse, u.Base)
 		}
 	}

@@ -1,0 +1,1 @@
+"""The peers, each with the settings that can be its fastest."""

@@ -15,14 +15,10 @@ func (s *State) Collisions(src Source, u *Upload) (map[FieldID]*Bitmap, error) {
 	if u.Blind {
 		return nil, nil
 	}
-	collisions := map[FieldID]*Bitmap{}
+	collisions, fields := map[FieldID]*Bitmap{}, s.FieldsOf(u)
 	for _, m := range u.Updated.Marks {
 		for _, number := range m.Columns {
-			at := s.Resolve(u.Columns[number-1].ColumnRef)
-			if at < 0 {
-				continue
-			}
-			rows, err := s.WrittenSince(src, Extent{m.Rows.Range, u.Base}, s.Columns[at].ID)
+			rows, err := s.WrittenSince(src, Extent{m.Rows.Range, u.Base}, fields[number-1])
 			if err != nil {
 				return nil, err
 			}

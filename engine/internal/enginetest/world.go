@@ -102,3 +102,10 @@ func (w *World) Head(ctx context.Context) *manifest.State { return must(w.chain(
 func (w *World) chain() *chain.Table {
 	return chain.NewTable(&chain.Env{Store: &w.Store, Metadata: cache.NewKeyed(64 << 20)}, Name)
 }
+
+// Entries returns the log after a version in order, that of expired versions included.
+func (w *World) Entries(ctx context.Context, head *manifest.State, after engine.Version) []*manifest.Entry {
+	entries := must(head.Log.Select(w.chain().Source(ctx), manifest.Extent{Range: manifest.AllRows, Version: after}))
+	slices.SortFunc(entries, func(a, b *manifest.Entry) int { return a.Rank.Compare(b.Rank) })
+	return entries
+}

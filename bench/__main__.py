@@ -1,14 +1,13 @@
 """Time Grebe and its peers side by side, check that they agree, and print a Markdown table."""
 
 import argparse
-import signal
 import sys
-import time
 from fnmatch import fnmatch
 
 from bench import report
 from bench.cases import CASES
-from bench.workspace import Options, Workspace
+from bench.runner import run_apart, stop_on_sigterm
+from bench.workspace import Options
 
 
 def parse() -> argparse.Namespace:
@@ -38,18 +37,13 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     args = parse()
-    # Unwinding is what stops the servers and removes the scratch tables.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    stop_on_sigterm()
     options = Options(args.rows, args.dim, args.rounds, args.profile, args.verbose)
     options.discard(args.rebuild)
     print(report.heading(options), flush=True)
-    for name, case in CASES.items():
-        if any(fnmatch(name, pattern) for pattern in args.patterns):
-            start = time.monotonic()
-            with Workspace(options, name) as space:
-                for row in case(space):
-                    print(row.markdown(name), flush=True)
-                space.log(f"{name} took {time.monotonic() - start:.0f} s")
+    chosen = [name for name in CASES if any(fnmatch(name, pattern) for pattern in args.patterns)]
+    if failed := [name for name in chosen if not run_apart(name, options)]:
+        sys.exit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def link(source: Path, copy: Path) -> None:
 def warm(directory: Path) -> None:
     buffer = bytearray(BLOCK)
     for entry in files(directory):
-        with open(entry, "rb", buffering=0) as file:
+        with open(entry.path, "rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass
 
@@ -43,7 +43,7 @@ def warm(directory: Path) -> None:
 def sync(directory: Path) -> None:
     """Make a table durable. Files that already are cost next to nothing."""
     paths = [file.path for file in files(directory)]
-    for path in [*paths, *{os.path.dirname(path) for path in paths}, directory, directory.parent]:
+    for path in [*paths, *set(map(os.path.dirname, paths)), str(directory), str(directory.parent)]:
         descriptor = os.open(path, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)

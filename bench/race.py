@@ -21,7 +21,8 @@ import pyarrow as pa
 from bench import consume
 
 # A setting drops out when its best run is this much slower than the median of its family's leader.
-BEHIND = 1.25
+# One round can be bad luck, so it takes more then.
+BEHIND, BEHIND_AT_FIRST = 1.2, 2
 WARM_UP_SECONDS = 2
 
 
@@ -78,13 +79,14 @@ def race(contenders: list[Contender], rounds: int, turn: int = 1) -> list[Conten
     """Return the fastest of each family, for each subject."""
     for contender in contenders:
         warm_up(contender, turn)
-    for _ in range(rounds):
+    for number in range(rounds):
         trials = [Trial(timed=True) for _ in range(turn)]
         for contender in random.sample(contenders, len(contenders)):
             contender.runs += map(contender.run, trials)
         for i in range(1, turn + 1):
             agree({contender: contender.runs[-i] for contender in contenders})
-        contenders = [c for c in contenders if best_run(c) <= BEHIND * leader(c, contenders).seconds]
+        behind = BEHIND if number else BEHIND_AT_FIRST
+        contenders = [c for c in contenders if best_run(c) <= behind * leader(c, contenders).seconds]
     winners = [c for c in contenders if c is leader(c, contenders)]
     check = Trial(check=True)
     agree({winner: winner.run(check) for winner in winners})

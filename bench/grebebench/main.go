@@ -37,6 +37,8 @@ type reply struct {
 	Rows      int64    `json:"rows"`
 	Checksums []uint32 `json:"checksums,omitempty"`
 	Conflicts int64    `json:"conflicts"`
+	// Touched is a read's sum, which is sent so that the compiler keeps its loads.
+	Touched uint64 `json:"touched"`
 	// Written has the bytes that each commit of a lone writer added to the store.
 	Written []int64 `json:"written,omitempty"`
 }

@@ -64,7 +64,7 @@ func (b *bench) read(ctx context.Context, c command) (r reply, err error) {
 				r.Checksums[2*i] = crc32.Update(r.Checksums[2*i], crc32.IEEETable, valueBytes(column))
 				r.Checksums[2*i+1] = crc32.Update(r.Checksums[2*i+1], crc32.IEEETable, lengthBytes(column))
 			} else {
-				touched += touch(valueBytes(column))
+				r.Touched += touch(valueBytes(column))
 			}
 		}
 	}
@@ -73,9 +73,6 @@ func (b *bench) read(ctx context.Context, c command) (r reply, err error) {
 	r.Seconds = time.Since(start).Seconds()
 	return r, err
 }
-
-// touched keeps the compiler from dropping the loads.
-var touched uint64
 
 // touch sums the first 8 of every 64 bytes. It and the rest of this file mirror consume.py.
 func touch(values []byte) (sum uint64) {

@@ -21,6 +21,7 @@ from bench.workspace import Workspace
 
 LANCE = "Lance"
 FORMATS = ["2.0", "2.2"]
+SCHEMES = ["file", "file+uring"]
 
 
 def create(path: Path, data: pa.Table | pa.RecordBatchReader, version: str, **options: Any) -> Any:
@@ -49,32 +50,47 @@ def schemes(path: Path) -> list[str]:
     try:
         lance.dataset(f"file+uring://{path}").take([0])
     except (OSError, ValueError):
-        return ["file"]
-    return ["file", "file+uring"]
+        return SCHEMES[:1]
+    return SCHEMES
 
 
-def scan_options(query: Query) -> list[dict[str, Any]]:
+Way = tuple[str, str, dict[str, Any]]  # A format, a scheme, and the scanner's options.
+
+VECTOR_SCANS: list[Way] = [
+    ("2.0", "file", {"batch_size": 512}),
+    ("2.0", "file", {"batch_size": 1024, "io_buffer_size": 32 << 20}),
+    ("2.0", "file", {"batch_size": 4096}),
+    ("2.0", "file+uring", {"batch_size": 1024}),
+]
+SCALAR_SCANS: list[Way] = [
+    (version, scheme, {"batch_size": rows, "use_scalar_index": False})
+    for version, scheme, rows in product(FORMATS, SCHEMES, [1 << 14, 1 << 16, 1 << 18])
+]
+FILTERED_SCANS: list[Way] = [
+    *SCALAR_SCANS,
+    *(
+        (version, scheme, options | {"late_materialization": False})
+        for version, scheme, options in SCALAR_SCANS
+    ),
+    ("2.0", "file", {"batch_size": 1 << 16, "use_scalar_index": True}),
+]
+TAKES: list[Way] = [(version, scheme, {}) for version, scheme in product(FORMATS, SCHEMES)]
+
+
+def ways(query: Query) -> list[Way]:
     if query.take:
-        return [{}]
+        return TAKES
     if "embedding" in query.columns:
-        return [{"batch_size": 512}, {"batch_size": 1024}, {"batch_size": 2048}, {"batch_size": 8192}]
-    options: list[dict[str, Any]] = [{"batch_size": n} for n in (1 << 14, 1 << 16, 1 << 18)]
-    if not query.above:
-        return options
-    unindexed = [o | {"use_scalar_index": False, "late_materialization": False} for o in options]
-    return [*unindexed, {"batch_size": 1 << 16, "use_scalar_index": False}, {"batch_size": 1 << 16}]
+        return VECTOR_SCANS
+    return FILTERED_SCANS if query.above else SCALAR_SCANS
 
 
 def settings(paths: dict[str, Path], query: Query) -> Iterable[tuple[str, str, dict[str, Any]]]:
     """Yield the name, URI and scanner options of each way to run a query."""
-    for version, path in paths.items():
-        every = scan_options(query)
-        for scheme, options in product(schemes(path), every):
-            # Format 2.2 takes seconds to scan vectors, whatever the options, so it gets one try.
-            slow = version == "2.2" and not query.take and "embedding" in query.columns
-            if not slow or (scheme == "file" and options is every[1]):
-                name = ", ".join([version, scheme, *(f"{key}={value}" for key, value in options.items())])
-                yield name, f"{scheme}://{path}", options
+    for version, scheme, options in ways(query):
+        if version in paths and scheme in schemes(paths[version]):
+            name = ", ".join([version, scheme, *(f"{key}={value}" for key, value in options.items())])
+            yield name, f"{scheme}://{paths[version]}", options
 
 
 def read(table: Any, columns: list[str], rows: Any, **options: Any) -> pa.RecordBatchReader:

@@ -63,6 +63,9 @@ func (t *Table) Alter(ctx context.Context, a Alteration) (Result, error) {
 func (t *Table) move(ctx context.Context, o CompactOptions) (Result, error) {
 	sum := digest("move", o.Columns, o.Group, o.Format)
 	return t.edit(ctx, o.ID, sum, func(_ context.Context, draft *manifest.State) (manifest.Edit, error) {
+		if !draft.Exists() {
+			return nil, errs.NotFound("table %q does not exist", t.Name())
+		}
 		edit, layout := manifest.Alter{Move: map[string]manifest.Group{}}, stage.Layout{Table: &draft.Contents, Format: o.Format}
 		for _, name := range o.Columns {
 			at, err := draft.Lookup(name)

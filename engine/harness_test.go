@@ -141,9 +141,9 @@ func (s *server) tag(name string, v engine.Version) {
 	s.ok(s.Tag(s.t.Context(), name, engine.At{Version: v}, engine.TagOptions{}))
 }
 
-func (s *server) restore(v engine.Version) engine.Version {
+func (s *server) restore(v engine.Version) {
 	s.t.Helper()
-	return s.ok(s.Restore(s.t.Context(), engine.At{Version: v}, "")).Version
+	s.ok(s.Restore(s.t.Context(), engine.At{Version: v}, ""))
 }
 
 func (s *server) compact(o engine.CompactOptions) engine.CompactReport {

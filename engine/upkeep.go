@@ -96,8 +96,8 @@ func (t *Table) GC(ctx context.Context, o GCOptions) (GCReport, error) {
 	return c.Run(ctx)
 }
 
-// Verify reads everything that any retained version refers to, and checks it
-// against its checksums. Damage is in the report, not the error.
+// Verify reads everything that any retained version or staged upload refers to,
+// and checks it against its checksums. Damage is in the report, not the error.
 func (t *Table) Verify(ctx context.Context) (VerifyReport, error) {
 	if _, err := t.head(ctx); err != nil && !errors.Is(err, ErrCorrupt) {
 		return VerifyReport{}, err

@@ -132,6 +132,17 @@ func (u *Upload) Preview() *State {
 	return s
 }
 
+// Inventory returns a state that refers to all that the upload does. It is for
+// walking, not for reading.
+func (u *Upload) Inventory() *State {
+	s := u.Preview()
+	s.addFiles(u.Updated.Batches, nil, Rank{Version: 1}, 0)
+	for _, m := range slices.Concat(u.Added.Marks, u.Updated.Marks) {
+		s.Writes.add(Write{Rows: m.Rows})
+	}
+	return s
+}
+
 // addRows adds the files and keys of an upload's new rows, from ID first on.
 func (s *State) addRows(u *Upload, fields []FieldID, rank Rank, first int64) {
 	s.addFiles(u.Added.Batches, fields, rank, first)

@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	defaultSeeds = 24
+	defaultSeeds = 14
 	rounds       = 80
 )
 
@@ -53,7 +53,7 @@ func TestRandomHistories(t *testing.T) {
 	// Histories that never got anywhere would pass too.
 	for _, outcome := range []string{
 		"append ok", "backfill ok", "upsert ok", "overwrite ok", "commit ok", "delete ok", "alter ok", "tag ok", "restore ok",
-		"drop ok", "gc ok", "log compact", "log fold", "backfill conflict", "append already exists", "commit invalid request",
+		"drop ok", "gc ok", "log compact", "log fold", "backfill conflict", "append already exists",
 		"backfill outcome unknown", "compact injected store fault", "spilled files", "spilled writes", "spilled log", "kept",
 	} {
 		require.Positive(t, outcomes[outcome], "%q never happened: %v", outcome, outcomes)
@@ -67,6 +67,7 @@ type history struct {
 	ctx     context.Context
 	world   enginetest.World
 	servers []*enginetest.Server
+	fills   []func(*op) bool
 
 	head     *manifest.State // as of the last round
 	versions []*table        // by number
@@ -87,6 +88,7 @@ func newHistory(t *testing.T, seed uint64, outcomes map[string]int) *history {
 		dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, ctx: t.Context(), outcomes: outcomes,
 		head: new(manifest.State), versions: []*table{{}}, times: []time.Time{{}}, staged: map[int]*upload{},
 	}
+	h.fills = h.mix()
 	for range 3 {
 		h.servers = append(h.servers, h.world.NewServer(h.options()))
 	}

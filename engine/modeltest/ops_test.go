@@ -33,19 +33,23 @@ type op struct {
 	err    error
 }
 
+// mix returns ways of filling in an op, each as many times as it is to be likely.
+// Each history leaves some out and favours others, which takes it to states that
+// an even mix would not reach: a long run of deletes with no compaction, say.
+func (h *history) mix() []func(*op) bool {
+	times := func(n int, fill func(*op) bool) []func(*op) bool {
+		return slices.Repeat([]func(*op) bool{fill}, n*pick(h.dice, 0, 1, 1, 3))
+	}
+	return slices.Concat(slices.Repeat([]func(*op) bool{h.write}, 100),
+		times(24, h.commit), times(24, h.delete), times(14, h.alter), times(8, h.tag), times(2, h.restore), times(1, h.drop),
+		times(16, h.compact), times(8, h.gc))
+}
+
 // newOp makes up an op that suits the latest version.
 func (h *history) newOp(server *enginetest.Server) *op {
-	choices := []struct {
-		weight int
-		fill   func(*op) bool
-	}{
-		{100, h.write}, {24, h.commit}, {24, h.delete}, {14, h.alter}, {8, h.tag}, {3, h.restore}, {1, h.drop},
-		{16, h.compact}, {8, h.gc},
-	}
 	for {
 		h.ops++
-		choice, op := pick(h.dice, choices...), &op{id: fmt.Sprint("op", h.ops), server: server}
-		if h.IntN(choices[0].weight) < choice.weight && choice.fill(op) {
+		if op := (&op{id: fmt.Sprint("op", h.ops), server: server}); pick(h.dice, h.fills...)(op) {
 			return op
 		}
 	}

@@ -40,7 +40,10 @@ func Format(dt arrow.DataType) string {
 
 var simple = func() map[string]arrow.DataType {
 	fixed, numbers := arrow.FixedWidthTypes, arrow.PrimitiveTypes
-	byName := map[string]arrow.DataType{"float": numbers.Float32, "double": numbers.Float64, "halffloat": fixed.Float16}
+	byName := map[string]arrow.DataType{
+		"float": numbers.Float32, "double": numbers.Float64, "halffloat": fixed.Float16,
+		"date32[day]": fixed.Date32, "date64[ms]": fixed.Date64,
+	}
 	for _, dt := range []arrow.DataType{
 		fixed.Boolean, numbers.Int8, numbers.Int16, numbers.Int32, numbers.Int64, numbers.Uint8, numbers.Uint16,
 		numbers.Uint32, numbers.Uint64, fixed.Float16, numbers.Float32, numbers.Float64, fixed.Date32, fixed.Date64,
@@ -54,7 +57,7 @@ var simple = func() map[string]arrow.DataType {
 }()
 
 var (
-	listPattern      = regexp.MustCompile(`^(list|large_list|fixed_size_list)<(?:(?:item|element): )?(.+)>(?:\[(\d{1,7})\])?$`)
+	listPattern      = regexp.MustCompile(`^(list|large_list|fixed_size_list)<(?:(?:item|element): )?(.+)>(?:\[([1-9]\d{0,6})\])?$`)
 	timestampPattern = regexp.MustCompile(`^timestamp\[(s|ms|us|ns)(?:, ?tz=(.+))?\]$`)
 	decimalPattern   = regexp.MustCompile(`^decimal(32|64|128|256|)\((\d{1,2}), ?(\d{1,2})\)$`)
 	bytesPattern     = regexp.MustCompile(`^fixed_size_binary\[([1-9]\d{0,6})\]$`)
@@ -102,7 +105,7 @@ func parse(name string) arrow.DataType {
 			return arrow.LargeListOf(elem)
 		}
 	}
-	return simple[strings.TrimSuffix(name, "[day]")]
+	return simple[name]
 }
 
 // number reads digits that a pattern has matched; none are zero.

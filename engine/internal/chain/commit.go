@@ -236,13 +236,14 @@ func (t *Table) publish(ctx context.Context, draft *manifest.State) (won bool, e
 	// Until the slot is decided a lost write may yet land, so only these same
 	// bytes may be sent.
 	for sends := 1; ; sends++ {
-		err = store.Put(ctx, t.Store, t.Object(ManifestPath(draft.Version)), data)
-		if errors.Is(err, store.ErrNotDurable) || err != nil && !errors.Is(err, store.ErrExist) && sends == maxSends {
-			return false, errs.UnknownOutcome("version %d may have been committed: %w", draft.Version, err)
-		} else if errors.Is(err, store.ErrExist) {
-			return false, nil
-		} else if err == nil {
+		if err = store.Put(ctx, t.Store, t.Object(ManifestPath(draft.Version)), data); err == nil {
 			break
+		}
+		switch {
+		case errors.Is(err, store.ErrExist):
+			return false, nil
+		case errors.Is(err, store.ErrNotDurable) || sends == maxSends:
+			return false, errs.UnknownOutcome("version %d may have been committed: %w", draft.Version, err)
 		}
 		time.Sleep(rand.N(time.Millisecond << sends))
 	}

@@ -46,7 +46,7 @@ func Fields(text string) []arrow.Field {
 // Array returns the values as an array.
 func Array(dt arrow.DataType, values ...any) arrow.Array {
 	text := must(json.Marshal(append([]any{}, values...)))
-	arr, _, err := array.FromJSON(memory.DefaultAllocator, dt, bytes.NewReader(text), array.WithUseNumber())
+	arr, _, err := array.FromJSON(memory.DefaultAllocator, dt, bytes.NewReader(text))
 	return must(arr, err)
 }
 

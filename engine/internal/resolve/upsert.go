@@ -12,7 +12,6 @@ import (
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/internal/arrays"
-	"example.com/grebe/internal/cast"
 	"example.com/grebe/manifest"
 )
 
@@ -108,7 +107,7 @@ func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error
 func (u *upsert) differing(ctx context.Context, staged, stored int, positions, ids []int64) (*manifest.Bitmap, error) {
 	sent, old := preview(u.view.Table, u.staged), u.view.Column(stored).AsPlain()
 	column := sent.Column(staged).AsPlain()
-	if cast.Check(column.Plain, old.Plain) != nil {
+	if !manifest.Widens(column.Plain, old.Plain) {
 		return u.matched, nil // The commit will refuse it, and say why.
 	}
 	column.Plain, column.Field.Type = old.Plain, old.Plain

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"context"
 	"errors"
+	"time"
 
 	"example.com/grebe/codecs"
 	"example.com/grebe/engine/internal/chain"
@@ -29,8 +30,9 @@ type verifier struct {
 	problems     map[string]bool
 }
 
-// Verify reads all that any retained version refers to, past every cache, and
-// checks it against its checksums. Damage is reported, not returned as an error.
+// Verify reads all that any retained version or staged upload refers to, past
+// every cache, and checks it against its checksums. Damage is reported, not
+// returned as an error.
 func Verify(ctx context.Context, t *chain.Table) (VerifyReport, error) {
 	env := *t.Env
 	env.Data, env.Metadata = nil, cache.NewKeyed(64<<20)
@@ -39,44 +41,62 @@ func Verify(ctx context.Context, t *chain.Table) (VerifyReport, error) {
 	v.Problems = []string{}
 	head, err := v.table.Head(ctx)
 	if err != nil {
-		return v.VerifyReport, v.note(ctx, 0, err)
+		err = v.note(ctx, origin{}, err)
+		return v.VerifyReport, err
 	}
 	v.Version = head.Version
 	for _, version := range head.Retained() {
 		v.Versions++
-		if err := v.note(ctx, version, v.checkVersion(ctx, head, version)); err != nil {
+		from := origin{version: version}
+		state, err := v.table.At(ctx, head, version)
+		if err == nil {
+			err = v.check(ctx, from, state)
+		}
+		if err := v.note(ctx, from, err); err != nil {
 			return v.VerifyReport, err
 		}
 	}
-	return v.VerifyReport, nil
+	err = v.checkUploads(ctx, head)
+	return v.VerifyReport, err
+}
+
+func (v *verifier) checkUploads(ctx context.Context, head *manifest.State) error {
+	uploads, err := v.table.Uploads(ctx, head)
+	for _, u := range uploads {
+		from := origin{staged: u.Started}
+		if err := v.note(ctx, from, v.check(ctx, from, u.Inventory())); err != nil {
+			return err
+		}
+	}
+	return v.note(ctx, origin{version: head.Version}, err)
+}
+
+// An origin is the version or the upload that refers to a file.
+type origin struct {
+	version manifest.Version
+	staged  time.Time
 }
 
 // note records damage, and returns other errors. What cleanup has just removed is neither.
-func (v *verifier) note(ctx context.Context, version manifest.Version, err error) error {
-	if version > 0 {
-		err = v.table.Explain(ctx, version, err)
-	}
+func (v *verifier) note(ctx context.Context, from origin, err error) error {
+	err = v.table.ExplainWrite(ctx, from.version, from.staged, err)
 	if errors.Is(err, errs.ErrCorrupt) && !v.problems[err.Error()] {
 		v.problems[err.Error()], v.Problems = true, append(v.Problems, err.Error())
 	}
-	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrNotFound) {
+	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrConflict) {
 		return nil
 	}
 	return err
 }
 
-func (v *verifier) checkVersion(ctx context.Context, head *manifest.State, version manifest.Version) error {
-	state, err := v.table.At(ctx, head, version)
-	if err != nil {
-		return err
-	}
+func (v *verifier) check(ctx context.Context, from origin, state *manifest.State) error {
 	src, view := v.table.Source(ctx), packed.View{Table: v.table, State: state}
 	var failed error
 	fresh := map[manifest.Blob]bool{}
-	err = state.Walk(src, seenOnce(v.parts), func(b manifest.Blob) {
+	err := state.Walk(src, seenOnce(v.parts), func(b manifest.Blob) {
 		if !seenOnce(v.blobs)(b) && failed == nil {
 			_, err := v.table.ReadBlobs(ctx, b)
-			fresh[b], failed = true, v.note(ctx, version, err)
+			fresh[b], failed = true, v.note(ctx, from, err)
 		}
 	})
 	if err = errors.Join(err, failed); err != nil || len(fresh) == 0 {
@@ -94,7 +114,7 @@ func (v *verifier) checkVersion(ctx context.Context, head *manifest.State, versi
 			return nil
 		}
 		v.Files, v.Bytes = v.Files+1, v.Bytes+f.Size()
-		return v.note(ctx, version, readAll(ctx, view, f))
+		return v.note(ctx, from, readAll(ctx, view, f))
 	})
 }
 

@@ -161,11 +161,13 @@ func TestReadAheadStaysWithinItsBudget(t *testing.T) {
 	for r.Next() {
 		require.LessOrEqual(t, r.RecordBatch().NumRows()*vectorBytes, int64(batch))
 		consumed += r.RecordBatch().NumRows() * vectorBytes
+		if most == 0 {
+			require.Eventually(t, func() bool { return fetched.Load()-consumed > batch/4 }, 10*time.Second, time.Millisecond, "it does not read ahead")
+		}
 		time.Sleep(2 * time.Millisecond) // A slow client lets the reader get as far ahead as it will.
 		most = max(most, fetched.Load()-consumed)
 	}
 	require.NoError(t, r.Err())
 	require.EqualValues(t, n*vectorBytes, consumed)
 	require.LessOrEqual(t, most, int64(budget))
-	require.Greater(t, most, int64(batch/4), "it did not read ahead")
 }

@@ -49,6 +49,9 @@ func TestDamageGivesAnErrorOrTheRightValues(t *testing.T) {
 			}
 			s.replace(name, data)
 			problems := s.verify()
+			if strings.Contains(name, "/_data/") {
+				require.Contains(t, strings.Join(problems, "\n"), name, "even where no read would look")
+			}
 			if got, err := s.commitAndRecite(); err == nil {
 				require.Equal(t, want, got, name)
 			} else {

@@ -100,10 +100,14 @@ func (s *Snapshot) rowBytes(ctx context.Context, columns []packed.Column) (float
 }
 
 // Split cuts a scan's row IDs into at most n ranges with equally many rows. There
-// is always at least one. Each is to be read within the query's own Ranges.
+// is always at least one. Each is to be read within the query's own Ranges. A take
+// has no ranges: split its rows or keys instead.
 func (o *Outline) Split(n int) []Range {
+	if o.rows == nil {
+		return nil
+	}
 	total := o.rows.GetCardinality()
-	parts := max(min(uint64(n), total), 1)
+	parts := max(min(uint64(max(n, 1)), total), 1)
 	ranges, cursor := make([]Range, parts), newCursor(o.rows)
 	for i := range parts {
 		ranges[i].Start = cursor.seek(total * i / parts)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,9 +53,26 @@ type Writer struct {
 func (t *Table) NewWriter(ctx context.Context, schema *arrow.Schema, o WriteOptions) (*Writer, error) {
 	files, err := stage.NewWriter(ctx, t.chain, schema, o)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(t.checkUnused(ctx, o.ID), err)
 	}
 	return &Writer{table: t, ctx: ctx, files: files}, nil
+}
+
+// checkUnused keeps a repeat that the table has outgrown from passing for a write
+// that never happened.
+func (t *Table) checkUnused(ctx context.Context, id string) error {
+	if id == "" {
+		return nil
+	}
+	head, err := t.chain.Head(ctx)
+	if err != nil {
+		return err
+	}
+	entry, err := head.Receipt(t.chain.Source(ctx), manifest.ClientID(id), 0)
+	if entry != nil {
+		return errs.Exists("id %q was already committed, in version %d, and this write does not fit the table as it is now", id, entry.Rank.Version)
+	}
+	return err
 }
 
 // Write writes a whole stream and commits it.

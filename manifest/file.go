@@ -13,9 +13,11 @@ import (
 // One data file can be bound more than once, to different cells.
 type File struct {
 	// Tail is the end of the data file, which holds the checksums of the rest.
-	Tail  Blob  `avro:"tail"`
-	Shape int32 `avro:"shape"`
-	Rank  Rank  `avro:"rank"`
+	Tail Blob `avro:"tail"`
+	// Checksum covers the whole data file, with the bytes that only other readers use.
+	Checksum uint32 `avro:"checksum"`
+	Shape    int32  `avro:"shape"`
+	Rank     Rank   `avro:"rank"`
 	// Rows are bound to positions in ascending order, unless Order is present:
 	// then it gives the position of each, as a signed varint step from the last.
 	Rows  RowSet `avro:"rows"`

@@ -137,6 +137,9 @@ def test_a_put_with_an_id_has_one_effect(client, table, clips, files, refused):
     assert files() == before
     with refused("INVALID_ARGUMENT", "already used for a different request"):
         client.append(table, clips.slice(1), id="job-1")
+    client.action("alter", table=table, drop=["caption"])
+    with refused("ALREADY_EXISTS", "already committed, in version 2"):
+        client.append(table, clips, id="job-1")
 
 
 def test_a_writer_that_crashes_commits_nothing(client, table, clips, files, refused):

@@ -29,6 +29,7 @@ const (
 // decodes as zero, so new fields can be added.
 type Codec[T any] struct {
 	codec   *goavro.Codec
+	schema  []byte
 	mapping mapping
 }
 
@@ -43,7 +44,7 @@ func NewCodec[T any]() *Codec[T] {
 	if err != nil {
 		panic(err)
 	}
-	return &Codec[T]{codec, m}
+	return &Codec[T]{codec, schema, m}
 }
 
 // Schema returns the Avro schema as JSON.
@@ -74,6 +75,26 @@ func (c *Codec[T]) Decode(file []byte) (*T, error) {
 	if first == nil || !bytes.Equal(first, last) || binary.LittleEndian.Uint32(first[len(markerPrefix):]) != sum {
 		return nil, errors.New("it fails its checksum")
 	}
+	native, err := c.record(file)
+	if err != nil {
+		return nil, err
+	}
+	v := new(T)
+	return v, c.mapping.decode(native, reflect.ValueOf(v).Elem())
+}
+
+func (c *Codec[T]) record(file []byte) (any, error) {
+	// goavro compiles each file's schema anew, which takes longer than decoding a
+	// manifest. Nearly every file has the one that is compiled already.
+	header, block, _ := bytes.Cut(file, file[len(file)-markerSize:])
+	if bytes.Contains(header, c.schema) {
+		for range 2 { // The block's count and size come first.
+			_, n := binary.Varint(block)
+			block = block[max(n, 0):]
+		}
+		native, _, err := c.codec.NativeFromBinary(block)
+		return native, err
+	}
 	r, err := goavro.NewOCFReader(bytes.NewReader(file))
 	if err != nil {
 		return nil, err
@@ -81,12 +102,7 @@ func (c *Codec[T]) Decode(file []byte) (*T, error) {
 	if !r.Scan() {
 		return nil, fmt.Errorf("it holds no record: %w", r.Err())
 	}
-	native, err := r.Read()
-	if err != nil {
-		return nil, err
-	}
-	v := new(T)
-	return v, c.mapping.decode(native, reflect.ValueOf(v).Elem())
+	return r.Read()
 }
 
 // markers finds the sync markers after the header and at the end.

@@ -116,23 +116,18 @@ func (v View) Deleted(ctx context.Context) (*manifest.Bitmap, error) {
 // Open returns a reader of a data file.
 func (v View) Open(ctx context.Context, f *manifest.File) (codecs.Reader, error) {
 	return cache.Load(ctx, v.Table.Metadata, f.Tail, func(ctx context.Context) (codecs.Reader, int, error) {
-		r, err := v.OpenWith(ctx, f, v.Table.Data)
+		shape := v.State.Shape(f)
+		format, err := v.Table.Format(shape.Format)
+		if err != nil {
+			return nil, 0, err
+		}
+		r, err := format.Open(ctx, codecs.File{
+			Store: v.Table.Store, Name: v.Table.Object(f.Path()), Schema: shape.Schema.Schema, Cache: v.Table.Data,
+			Seal: codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
+		})
 		if err != nil {
 			return nil, 0, err
 		}
 		return r, r.Footprint(), nil
-	})
-}
-
-// OpenWith returns a new reader of a data file, which uses the given cache.
-func (v View) OpenWith(ctx context.Context, f *manifest.File, data *cache.Cache) (codecs.Reader, error) {
-	shape := v.State.Shape(f)
-	format, err := v.Table.Format(shape.Format)
-	if err != nil {
-		return nil, err
-	}
-	return format.Open(ctx, codecs.File{
-		Store: v.Table.Store, Name: v.Table.Object(f.Path()), Schema: shape.Schema.Schema, Cache: data,
-		Seal: codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
 	})
 }

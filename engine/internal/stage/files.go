@@ -16,6 +16,7 @@ import (
 	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/checksum"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 	"example.com/grebe/store"
@@ -52,6 +53,11 @@ type file struct {
 	codec  codecs.Writer
 	zones  packed.Zones
 	ids    []int64
+}
+
+func (o *file) Write(b []byte) (int, error) {
+	o.Checksum = checksum.Update(o.Checksum, b)
+	return o.object.Write(b)
 }
 
 // NewFiles starts a writer for the work with the given ID. The caller must end
@@ -154,7 +160,7 @@ func (f *Files) ensureOpen() (err error) {
 		return err
 	}
 	// Large writes go straight through; this is for headers and padding.
-	f.open, o.buffer = o, bufio.NewWriterSize(o.object, 32<<10)
+	f.open, o.buffer = o, bufio.NewWriterSize(o, 32<<10)
 	o.codec, err = f.format.NewWriter(o.buffer, f.batch.Shape.Schema.Schema)
 	return err
 }

@@ -9,8 +9,10 @@ import (
 	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/internal/cache"
+	"example.com/grebe/internal/checksum"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
+	"example.com/grebe/store"
 )
 
 // A VerifyReport says what was checked, and lists the damage found.
@@ -114,28 +116,26 @@ func (v *verifier) check(ctx context.Context, from origin, state *manifest.State
 			return nil
 		}
 		v.Files, v.Bytes = v.Files+1, v.Bytes+f.Size()
-		return v.note(ctx, from, readAll(ctx, view, f))
+		return v.note(ctx, from, checkFile(ctx, view, f))
 	})
 }
 
-func readAll(ctx context.Context, v packed.View, f *manifest.File) error {
-	reader, err := v.OpenWith(ctx, f, nil)
-	if err != nil {
+// checkFile reads a data file from end to end.
+func checkFile(ctx context.Context, v packed.View, f *manifest.File) error {
+	if _, err := v.Open(ctx, f); err != nil {
 		return err
 	}
-	for column := range v.State.Shape(f).Fields {
-		for start := 0; start < int(f.Positions); {
-			rows := codecs.Rows{Start: start, End: int(f.Positions)}
-			for rows.Len() > 1 && reader.Size(column, rows) > 8<<20 {
-				rows.End = start + rows.Len()/2
-			}
-			values, err := reader.Read(ctx, column, rows)
-			if err != nil {
-				return err
-			}
-			values.Release()
-			start = rows.End
+	file, sum := codecs.File{Store: v.Table.Store, Name: v.Table.Object(f.Path())}, uint32(0)
+	buf := make([]byte, min(f.Size(), 4<<20))
+	for at := int64(0); at < f.Size(); at += int64(len(buf)) {
+		buf = buf[:min(int64(len(buf)), f.Size()-at)]
+		if err := file.Read(ctx, []store.Range{{Offset: at, Buf: buf}}); err != nil {
+			return err
 		}
+		sum = checksum.Update(sum, buf)
+	}
+	if sum != f.Checksum {
+		return file.Damaged("it fails its checksum")
 	}
 	return nil
 }

@@ -16,6 +16,8 @@ type Put struct {
 	Force bool
 	// MixProducers lets a vector column end up with values of several producers.
 	MixProducers bool
+	// Keys is tidying that rides along, and changes no answer.
+	Keys KeyMerge
 }
 
 func (p Put) apply(s *State, src Source, e *Entry) error {
@@ -23,6 +25,9 @@ func (p Put) apply(s *State, src Source, e *Entry) error {
 		if err := s.CheckUpload(u); err != nil {
 			return err
 		}
+	}
+	if err := p.Keys.apply(s, src); err != nil {
+		return err
 	}
 	if first := p.Uploads[0]; first.Mode == Overwrite && s.Exists() {
 		s.clear(first.ReplaceSchema)

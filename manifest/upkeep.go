@@ -17,8 +17,19 @@ type Compaction struct {
 	Retire []File
 	// Deleted, if not empty, is the union of the delta logs up to Base.
 	Deleted RowSet
-	// Keys replace the key tables in RetireKeys.
-	Keys, RetireKeys []KeyTable
+	Keys    KeyMerge
+}
+
+// A KeyMerge replaces key tables with fewer.
+type KeyMerge struct{ Add, Retire []KeyTable }
+
+func (m KeyMerge) apply(s *State, src Source) error {
+	if len(m.Retire) == 0 {
+		return nil
+	}
+	err := retire(src, &s.Keys, m.Retire)
+	s.Keys.add(m.Add...)
+	return err
 }
 
 func (c Compaction) apply(s *State, src Source, e *Entry) error {
@@ -28,11 +39,10 @@ func (c Compaction) apply(s *State, src Source, e *Entry) error {
 	if err := retire(src, &s.Files, c.Retire); err != nil {
 		return err
 	}
-	if err := retire(src, &s.Keys, c.RetireKeys); err != nil {
+	if err := c.Keys.apply(s, src); err != nil {
 		return err
 	}
 	s.addFiles(c.Batches, nil, Rank{c.Base, lastPlace}, 0)
-	s.Keys.add(c.Keys...)
 	if c.Deleted.Count > 0 {
 		if err := s.Deletes.remove(src, AllRows, func(d Delta) bool { return d.Version <= c.Base }); err != nil {
 			return err
@@ -58,7 +68,7 @@ func (c Compaction) summary() string {
 	if c.Deleted.Count > 0 {
 		parts = append(parts, "merged delta logs")
 	}
-	if len(c.RetireKeys) > 0 {
+	if len(c.Keys.Retire) > 0 {
 		parts = append(parts, "merged key tables")
 	}
 	return strings.Join(parts, ", ")

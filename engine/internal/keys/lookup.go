@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/internal/cache"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 )
@@ -41,7 +42,11 @@ func Find(ctx context.Context, v packed.View, in manifest.Range, keys []Key) ([]
 	p := probe{keys: keys, low: slices.Min(keys).bound(), high: slices.Max(keys).bound()}
 	var ids []int64
 	var askers []int
-	err = v.State.Keys.Each(v.Table.Source(ctx), manifest.Extent{Range: in}, func(table *manifest.KeyTable) error {
+	tables, err := p.narrow(ctx, v, in)
+	if err != nil {
+		return nil, err
+	}
+	err = tables.Each(v.Table.Source(ctx), manifest.Extent{Range: in}, func(table *manifest.KeyTable) error {
 		return p.search(ctx, v, table, func(key int, id int64) {
 			if id >= in.Start && id < in.End && !deleted.Contains(uint64(id)) {
 				ids, askers = append(ids, id), append(askers, key)
@@ -76,6 +81,37 @@ type hashed struct {
 }
 
 func byHash(a, b hashed) int { return cmp.Compare(a.hash, b.hash) }
+
+// narrow leaves out the parts of the list of tables that hold none of the keys.
+// Their bounds are values, which no manifest may hold, so they live in the cache.
+func (p *probe) narrow(ctx context.Context, v packed.View, in manifest.Range) (manifest.Section[manifest.KeyTable], error) {
+	type boundsOf manifest.Blob
+	tables := manifest.Section[manifest.KeyTable]{Tail: v.State.Keys.Tail}
+	for _, part := range v.State.Keys.Parts {
+		if !part.Overlaps(in) {
+			continue
+		}
+		bounds, err := cache.Load(ctx, v.Table.Metadata, boundsOf(part.Blob), func(ctx context.Context) (bounds []Key, _ int, err error) {
+			src, one := v.Table.Source(ctx), manifest.Section[manifest.KeyTable]{Parts: []manifest.Part{part}}
+			err = one.Each(src, manifest.Everything, func(table *manifest.KeyTable) error {
+				f, err := loadFilter(src, table)
+				if err == nil {
+					bounds = append(bounds, f.low, f.high)
+					bounds = []Key{slices.Min(bounds), slices.Max(bounds)}
+				}
+				return err
+			})
+			return bounds, 2 * boundBytes, err
+		})
+		if err != nil {
+			return tables, err
+		}
+		if bounds[0] <= p.high && p.low <= bounds[1] {
+			tables.Parts = append(tables.Parts, part)
+		}
+	}
+	return tables, nil
+}
 
 // search reports the rows of a table whose hashes match.
 func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTable, report func(key int, id int64)) error {

@@ -147,30 +147,3 @@ func (b *Builder) Flush() (err error) {
 	b.Tables, b.entries, b.rows.Start = append(b.Tables, table), b.entries[:0], b.rows.End
 	return err
 }
-
-// Merge makes one table of several that together span at most MaxRows IDs,
-// leaving out deleted rows. It makes none if no row is left.
-func Merge(ctx context.Context, t *chain.Table, sink manifest.Sink, tables []manifest.KeyTable, deleted *manifest.Bitmap) ([]manifest.KeyTable, error) {
-	b := Builder{Sink: sink}
-	for _, table := range tables {
-		b.rows = b.rows.Hull(table.Rows)
-	}
-	for _, table := range tables {
-		f, err := loadFilter(t.Source(ctx), &table)
-		if err != nil {
-			return nil, err
-		}
-		data, err := t.ReadBlobs(ctx, table.Entries)
-		if err != nil {
-			return nil, err
-		}
-		b.widen(f.low, f.high)
-		for _, entry := range arrow.GetData[uint64](data) {
-			if id := table.Rows.Start + int64(entry&offsetMask); !deleted.Contains(uint64(id)) {
-				b.entries = append(b.entries, entry&^offsetMask|uint64(id-b.rows.Start))
-			}
-		}
-	}
-	err := b.Flush()
-	return b.Tables, err
-}

@@ -81,7 +81,11 @@ func (p *Put) Edit(ctx context.Context, draft *manifest.State) (manifest.Edit, e
 		}
 		edit.Uploads[i] = u
 	}
-	return edit, nil
+	var err error
+	if first := p.Uploads[0]; len(first.Keys) > 0 && first.Mode != manifest.Overwrite {
+		edit.Keys, err = keys.Tidy(ctx, v, first.ID)
+	}
+	return edit, err
 }
 
 func rowsSince(before, after *manifest.State) manifest.Range {

@@ -120,7 +120,7 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 		r.discard(ctx)
 		return nil, err
 	}
-	if e := r.edit; len(e.Batches)+len(e.Retire)+len(e.RetireKeys) == 0 && e.Deleted.Count == 0 {
+	if e := r.edit; len(e.Batches)+len(e.Retire)+len(e.Keys.Retire) == 0 && e.Deleted.Count == 0 {
 		return nil, nil
 	}
 	entry, err := r.Table.Commit(ctx, chain.Change{Staged: r.started, Edit: chain.Fixed(r.edit)})
@@ -240,35 +240,10 @@ func (r *round) mergeDeltas(ctx context.Context) error {
 	})
 }
 
-// mergeKeys joins runs of small key tables, each of which costs every lookup.
 func (r *round) mergeKeys(ctx context.Context, sink manifest.Sink) error {
 	tables, err := r.view.State.Keys.Select(r.Table.Source(ctx), manifest.Everything)
-	if err != nil {
-		return err
+	if err == nil {
+		r.edit.Keys, err = keys.Merge(ctx, r.view, sink, tables, keys.MaxRows/4, r.policy().least)
 	}
-	deleted, err := r.view.Deleted(ctx)
-	if err != nil {
-		return err
-	}
-	tables = slices.DeleteFunc(tables, func(t *manifest.KeyTable) bool { return t.Count > keys.MaxRows/4 })
-	slices.SortFunc(tables, func(a, b *manifest.KeyTable) int { return cmp.Compare(a.Rows.Start, b.Rows.Start) })
-	for len(tables) > 0 {
-		var run []manifest.KeyTable
-		for first := tables[0].Rows.Start; len(tables) > 0 && tables[0].Rows.End-first <= keys.MaxRows; tables = tables[1:] {
-			run = append(run, *tables[0])
-		}
-		if len(run) < r.policy().least {
-			continue
-		}
-		merged, err := keys.Merge(ctx, r.Table, sink, run, deleted)
-		if err != nil {
-			return err
-		}
-		for _, table := range merged {
-			table.Version = r.edit.Base
-			r.edit.Keys = append(r.edit.Keys, table)
-		}
-		r.edit.RetireKeys = append(r.edit.RetireKeys, run...)
-	}
-	return nil
+	return err
 }

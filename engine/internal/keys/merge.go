@@ -1,0 +1,89 @@
+package keys
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"example.com/grebe/engine/internal/chain"
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/manifest"
+)
+
+// Merge joins runs of at least so many neighbours among those of the tables that
+// have at most small keys. Every table costs every lookup something.
+func Merge(ctx context.Context, v packed.View, sink manifest.Sink, tables []*manifest.KeyTable, small int64, least int) (m manifest.KeyMerge, err error) {
+	tables = slices.DeleteFunc(tables, func(t *manifest.KeyTable) bool { return t.Count > small })
+	slices.SortFunc(tables, func(a, b *manifest.KeyTable) int { return cmp.Compare(a.Rows.Start, b.Rows.Start) })
+	for len(tables) > 0 {
+		var run []manifest.KeyTable
+		var count int64
+		for first := tables[0].Rows.Start; len(tables) > 0 && tables[0].Rows.End-first <= MaxRows; tables = tables[1:] {
+			if count += tables[0].Count; count > 4*small {
+				break
+			}
+			run = append(run, *tables[0])
+		}
+		if len(run) >= least {
+			joined, err := join(ctx, v, sink, run)
+			if err != nil {
+				return m, err
+			}
+			m.Add, m.Retire = append(m.Add, joined...), append(m.Retire, run...)
+		}
+	}
+	return m, nil
+}
+
+// Tidy merges the tables of recent small commits. A commit does this in passing,
+// so that a stream of them leaves few tables even if compaction never runs. The
+// id dates the file that it may write.
+func Tidy(ctx context.Context, draft packed.View, id string) (m manifest.KeyMerge, err error) {
+	const small, least = 2048, 12
+	var recent []*manifest.KeyTable
+	for _, table := range draft.State.Keys.Tail {
+		if table.Version < draft.State.Version { // So a group of commits merges once.
+			recent = append(recent, &table)
+		}
+	}
+	err = draft.Table.WithSidecar(ctx, chain.StatsDir, id, func(sink manifest.Sink) (err error) {
+		m, err = Merge(ctx, draft, sink, recent, small, least)
+		return err
+	})
+	return m, err
+}
+
+// join makes one table of several, without deleted rows; none if no row is left.
+func join(ctx context.Context, v packed.View, sink manifest.Sink, tables []manifest.KeyTable) ([]manifest.KeyTable, error) {
+	deleted, err := v.Deleted(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b, newest := Builder{Sink: sink}, manifest.Version(0)
+	for _, table := range tables {
+		b.rows, newest = b.rows.Hull(table.Rows), max(newest, table.Version)
+	}
+	for _, table := range tables {
+		f, err := loadFilter(v.Table.Source(ctx), &table)
+		if err != nil {
+			return nil, err
+		}
+		data, err := v.Table.ReadBlobs(ctx, table.Entries)
+		if err != nil {
+			return nil, err
+		}
+		b.widen(f.low, f.high)
+		for _, entry := range arrow.GetData[uint64](data) {
+			if id := table.Rows.Start + int64(entry&offsetMask); !deleted.Contains(uint64(id)) {
+				b.entries = append(b.entries, entry&^offsetMask|uint64(id-b.rows.Start))
+			}
+		}
+	}
+	err = b.Flush()
+	for i := range b.Tables {
+		b.Tables[i].Version = newest
+	}
+	return b.Tables, err
+}

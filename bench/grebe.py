@@ -103,6 +103,6 @@ def dataset(space: Workspace) -> Path:
 
 def vortex_table(space: Workspace, path: Path, data: pa.Table) -> None:
     """Write a table with all of its columns in one Vortex file."""
-    with Workspace(space.options, space.case) as brief:
-        engine = Engine(brief, GREBE, f"-file-bytes={2 * data.nbytes}")
+    with space.part() as part:
+        engine = Engine(part, GREBE, f"-file-bytes={2 * data.nbytes}")
         engine.put(path, data, UNTIMED, group="all", format="vortex")

@@ -46,6 +46,10 @@ class Workspace(ExitStack):
         self.options, self.case = options, case
         self.rows, self.dim, self.store = options.rows, options.dim, options.store
 
+    def part(self) -> "Workspace":
+        """Return a workspace for what should end sooner."""
+        return Workspace(self.options, self.case)
+
     def log(self, message: str) -> None:
         if self.options.verbose:
             print(message, file=sys.stderr)

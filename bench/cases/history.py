@@ -33,8 +33,8 @@ def single_rows(start: int, count: int) -> pa.Table:
 
 
 def build_grebe(space: Workspace, versions: int, path: Path) -> None:
-    with Workspace(space.options, space.case) as brief:
-        engine = grebe.Engine(brief, GREBE, "-hasty")
+    with space.part() as part:
+        engine = grebe.Engine(part, GREBE, "-hasty")
         engine.put(path, single_rows(0, versions), grebe.UNTIMED, writers=1, primary_key=[clips.KEY])
 
 
@@ -62,27 +62,36 @@ class Tables:
     def open_lance(self, trial: Trial) -> Run:
         return Run(timed(open_lance, self.theirs).seconds, self.lance.count_rows() if trial.check else None)
 
-    def append(self, commits: int, trial: Trial) -> dict[str, Any]:
+    def append(self, engine: grebe.Engine, commits: int, trial: Trial) -> dict[str, Any]:
         self.next_key += commits
-        return self.engine.put(self.ours, single_rows(self.next_key - commits, commits), trial, writers=1)
+        return engine.put(self.ours, single_rows(self.next_key - commits, commits), trial, writers=1)
 
     def commit_grebe(self, trial: Trial) -> Run:
-        return Run(self.append(1, trial)["seconds"])
+        return Run(self.append(self.engine, 1, trial)["seconds"])
 
     def commit_lance(self, _: Trial) -> Run:
         return timed(self.lance.insert, single_rows(0, 1))
+
+    def first_commit_grebe(self, _: Trial) -> Run:
+        with self.engine.space.part() as part:
+            return Run(self.append(grebe.Engine(part), 1, grebe.UNTIMED)["seconds"])
+
+    def first_commit_lance(self, _: Trial) -> Run:
+        return timed(lambda: open_lance(self.theirs).insert(single_rows(0, 1)))
 
 
 Method = Callable[[Tables, Trial], Run]
 
 
-def compare(space: Workspace, work: str, both: list[Tables], ours: Method, theirs: Method) -> Row:
+def compare(
+    space: Workspace, work: str, both: list[Tables], ours: Method, theirs: Method, turn: int = 3
+) -> Row:
     contenders = [
         Contender(family, "", partial(method, tables), f"{tables.files} files")
         for family, method in [(GREBE, ours), (lance.LANCE, theirs)]
         for tables in both
     ]
-    long, short, lance_long, lance_short = space.race(contenders, rounds=7, turn=3)
+    long, short, lance_long, lance_short = space.race(contenders, rounds=5, turn=turn)
     ratio = long.seconds / short.seconds
     return Row(
         work,
@@ -96,7 +105,7 @@ def compare(space: Workspace, work: str, both: list[Tables], ours: Method, their
 
 def commit_bytes(tables: Tables) -> Row:
     ours, theirs = disk.size(tables.ours), disk.size(tables.theirs)
-    written = tables.append(COMMITS, grebe.UNTIMED)["written"]
+    written = tables.append(tables.engine, COMMITS, grebe.UNTIMED)["written"]
     require_equal(counted=sum(written), growth=disk.size(tables.ours) - ours)
     require_equal(appended=tables.next_key, rows=tables.open_grebe(Trial(check=True)).answer)
     tables.commit_lance(grebe.UNTIMED)
@@ -117,4 +126,7 @@ def history(space: Workspace) -> Iterator[Row]:
     os.sync()  # A commit's fsync must not pay for the copies.
     yield compare(space, f"open, {files:,} files and versions", both, Tables.open_grebe, Tables.open_lance)
     yield compare(space, "append one row to it", both, Tables.commit_grebe, Tables.commit_lance)
+    yield compare(
+        space, "open and append one row", both, Tables.first_commit_grebe, Tables.first_commit_lance, 1
+    )
     yield commit_bytes(both[0])

@@ -63,7 +63,7 @@ def over_flight(space: Workspace, query: Query) -> list[Contender]:
 
 def flight_take(space: Workspace, count: int) -> Iterator[Row]:
     for work, columns in [("vectors", VECTOR), ("with caption and key", WITH_CAPTION)]:
-        with Workspace(space.options, space.case) as part:
+        with space.part() as part:
             contenders = over_flight(part, Query(columns, count, space.rows))
             yield from speedups(f"take {count:,} {work}", part.race(contenders, 5, turn=15_000 // count), 4)
 

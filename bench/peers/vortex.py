@@ -69,7 +69,7 @@ def readers(space: Workspace, query: Query) -> list[Contender]:
         consume.touch(file.to_arrow(query.columns, schema=schema))  # Takes would pay for page faults.
         # The calling thread works too, so no workers at all can be the fastest.
         for workers in sorted({0, cores - 1, cores}):
-            for batch_size in [None, 1 << 16, 1 << 18] if query.above else [None]:
+            for batch_size in [None, 1 << 16, 1 << 18, 1 << 20] if query.above else [None]:
                 setting = f"mmap, {workers} workers" + (f", batch_size={batch_size}" if batch_size else "")
                 contenders.append(Contender(family, setting, partial(run, file, workers, batch_size)))
     return contenders

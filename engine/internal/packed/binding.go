@@ -45,7 +45,7 @@ func BoundIDs(src manifest.Source, f *manifest.File) ([]int64, error) {
 	}
 	ids := slices.Repeat([]int64{Unbound}, int(f.Positions))
 	rows := Rows{Range: f.Rows.Range}
-	for _, h := range b.hits(rows) {
+	for _, h := range b.hits(rows, nil) {
 		for i := range h.n {
 			ids[h.position+i] = rows.At(h.slot + i)
 		}
@@ -131,8 +131,9 @@ func from(words []word, id int64) []word {
 // A hit is n rows with consecutive slots and positions.
 type hit struct{ slot, position, n int }
 
-// hits returns where the file holds some of the rows, by ascending slot.
-func (b binding) hits(rows Rows) []hit {
+// hits returns where the file holds some of the rows, by ascending slot. The sieve,
+// if there is one, must be of those rows.
+func (b binding) hits(rows Rows, sieve *sieve) []hit {
 	var hits []hit
 	add := func(slot, position, n int) {
 		if last := len(hits) - 1; last >= 0 && hits[last].slot+hits[last].n == slot && hits[last].position+hits[last].n == position {
@@ -141,7 +142,7 @@ func (b binding) hits(rows Rows) []hit {
 			hits = append(hits, hit{slot, position, n})
 		}
 	}
-	b.ranks(rows, func(slot, rank, n int) {
+	b.ranks(rows, sieve, func(slot, rank, n int) {
 		if b.order == nil {
 			add(slot, rank, n)
 			return
@@ -154,41 +155,59 @@ func (b binding) hits(rows Rows) []hit {
 }
 
 // ranks reports runs of the rows that are bound, with their ranks in the binding.
-func (b binding) ranks(rows Rows, report func(slot, rank, n int)) {
+func (b binding) ranks(rows Rows, sieve *sieve, report func(slot, rank, n int)) {
 	slot, end := rows.Slot(b.Start), rows.Slot(b.End)
-	switch {
-	case slot == end:
-	case b.index == nil && rows.IDs == nil:
-		report(slot, int(rows.At(slot)-b.Start), end-slot)
-	case b.index == nil:
-		for ; slot < end; slot++ {
-			report(slot, int(rows.IDs[slot]-b.Start), 1)
+	if b.index == nil {
+		for slot < end {
+			n := rows.runAt(slot, end)
+			report(slot, int(rows.At(slot)-b.Start), n)
+			slot += n
 		}
-	default:
-		// Each side in turn skips ahead to the other, so the smaller sets the cost.
-		for words := from(b.index.words, rows.At(slot)); len(words) > 0 && slot < end; {
-			w, id := words[0], rows.At(slot)
-			rest := w.bits >> (id & 63)
-			switch {
-			case w.number > id>>6:
-				slot = rows.Slot(w.number << 6)
-			case rest&1 == 0 && rows.IDs == nil:
-				slot += min(bits.TrailingZeros64(rest), 64-int(id&63))
-			case rest&1 == 0:
-				slot++
-			default:
-				n := 1
-				if rows.IDs == nil {
-					n = min(bits.TrailingZeros64(^rest), end-slot)
-				}
-				report(slot, w.before+bits.OnesCount64(w.bits)-bits.OnesCount64(rest), n)
-				slot += n
-			}
-			if slot < end {
-				words = from(words, rows.At(slot))
-			}
+		return
+	}
+	words := b.index.words
+	if len(words) > 16*rows.Len() {
+		sieve = nil
+	}
+	// Each side in turn skips ahead to the other, so the smaller sets the cost.
+	for slot < end {
+		id := rows.At(slot)
+		if words = sieve.skip(from(words, id)); len(words) == 0 {
+			return
+		}
+		w := words[0]
+		rest := w.bits >> (id & 63)
+		switch {
+		case w.number > id>>6:
+			slot = rows.Slot(w.number << 6)
+		case rest&1 == 0:
+			slot += rows.runAt(slot, min(end, slot+min(bits.TrailingZeros64(rest), 64-int(id&63))))
+		default:
+			n := rows.runAt(slot, min(end, slot+bits.TrailingZeros64(^rest)))
+			report(slot, w.before+bits.OnesCount64(w.bits)-bits.OnesCount64(rest), n)
+			slot += n
 		}
 	}
+}
+
+// A sieve rules out most words that hold none of some scattered rows. It lets a
+// take pass over many small corrections without searching for each of their rows.
+type sieve [512]uint64
+
+func newSieve(ids []int64) *sieve {
+	s := new(sieve)
+	for _, id := range ids {
+		s[id>>12&511] |= 1 << (id >> 6 & 63)
+	}
+	return s
+}
+
+// skip drops leading words that are ruled out. A nil sieve rules out none.
+func (s *sieve) skip(words []word) []word {
+	for s != nil && len(words) > 0 && s[words[0].number>>6&511]>>(words[0].number&63)&1 == 0 {
+		words = words[1:]
+	}
+	return words
 }
 
 // rank returns how many bound rows lie before id.

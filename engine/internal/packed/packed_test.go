@@ -60,7 +60,10 @@ func TestABindingFindsEachRowsPosition(t *testing.T) {
 			rank, _ := slices.BinarySearch(bound, rows.At(slot))
 			require.Equal(t, rank, b.rank(rows.At(slot)))
 		}
-		for _, h := range b.hits(rows) {
+		if rows.IDs != nil {
+			require.Equal(t, b.hits(rows, nil), b.hits(rows, newSieve(rows.IDs)))
+		}
+		for _, h := range b.hits(rows, nil) {
 			for i := range h.n {
 				got[h.slot+i] = h.position + i
 			}

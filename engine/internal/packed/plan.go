@@ -135,6 +135,10 @@ func (w *window) planLayers(ctx context.Context, p *plan, files []*manifest.File
 			}
 		}
 	}
+	var sieve *sieve
+	if len(files) > 4 && w.rows.IDs != nil && int64(n) < w.rows.Range.Len()/64 {
+		sieve = newSieve(w.rows.IDs)
+	}
 	var starts []int64
 	var runs []arrays.Run
 	for _, f := range files {
@@ -146,7 +150,7 @@ func (w *window) planLayers(ctx context.Context, p *plan, files []*manifest.File
 			return err
 		}
 		var won []hit
-		for _, h := range b.hits(w.rows) {
+		for _, h := range b.hits(w.rows, sieve) {
 			won = free.claim(h, won)
 		}
 		if first, end := w.rows.Slot(f.Covers.Start), w.rows.Slot(f.Covers.End); first < end {

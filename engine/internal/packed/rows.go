@@ -96,6 +96,20 @@ func (r Rows) Slot(id int64) int {
 	return slot
 }
 
+// runAt returns how many consecutive IDs start at a slot, up to slot end.
+func (r Rows) runAt(slot, end int) int {
+	if r.IDs == nil {
+		return end - slot
+	}
+	ids := r.IDs[slot:end]
+	for n, id := range ids {
+		if id != ids[0]+int64(n) {
+			return n
+		}
+	}
+	return len(ids)
+}
+
 // Bitmap returns a new bitmap of the rows.
 func (r Rows) Bitmap() *manifest.Bitmap {
 	if r.IDs != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/buffers"
 	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/expr"
 	"example.com/grebe/manifest"
@@ -205,7 +206,9 @@ func (s *scan) filter(ctx context.Context, t task) (arrow.RecordBatch, []task, e
 			return nil, nil, err
 		}
 	}
-	if passed.slots, err = s.Filter.Select(passed.values, rows.Len(), nil); err != nil {
+	room := buffers.Dirty(4 * (rows.Len() + 64))
+	defer room.Release()
+	if passed.slots, err = s.Filter.Select(passed.values, rows.Len(), arrow.GetData[int32](room.Bytes())[:0]); err != nil {
 		return nil, nil, err
 	}
 	if t, t.filtered = t.keep(rows.pick(passed.slots)), true; t.take != nil {

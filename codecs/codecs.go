@@ -54,6 +54,8 @@ type File struct {
 	Schema *arrow.Schema
 	// Cache may hold decoded data. It can be nil.
 	Cache *cache.Cache
+	// Small says that all files like this one would fit in the cache together.
+	Small bool
 }
 
 // A Reader gives random access to one file. It is safe for concurrent use and

@@ -163,7 +163,9 @@ func (s *Snapshot) taken(ctx context.Context, q Query) ([]int64, error) {
 	issued, anyDeleted := Range{End: s.view.State.NextRow}, !deleted.IsEmpty()
 	missing := func(id int64) bool { return id < 0 || id >= issued.End || anyDeleted && deleted.Contains(uint64(id)) }
 	switch i := slices.IndexFunc(q.Rows, missing); {
-	case i < 0 || q.SkipMissing:
+	case i < 0:
+		return append([]int64{}, q.Rows...), nil
+	case q.SkipMissing:
 		return slices.DeleteFunc(slices.Clone(q.Rows), missing), nil
 	case q.Rows[i] >= 0 && q.Rows[i] < issued.End:
 		return nil, errs.NotFound("row %d is deleted in version %d", q.Rows[i], s.Version())

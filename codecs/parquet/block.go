@@ -125,16 +125,3 @@ func cut(rows codecs.Rows, at int) (before, rest codecs.Rows) {
 	at = min(at, rows.End)
 	return codecs.Rows{Start: rows.Start, End: at}, codecs.Rows{Start: at, End: rows.End}
 }
-
-// memoryOf returns the memory that d keeps alive.
-func memoryOf(d arrow.ArrayData) (total int) {
-	for _, b := range d.Buffers() {
-		if b != nil {
-			total += cap(b.Bytes())
-		}
-	}
-	for _, child := range d.Children() {
-		total += memoryOf(child)
-	}
-	return total
-}

@@ -54,7 +54,7 @@ func (r *reader) Read(ctx context.Context, column int, rows codecs.Rows) (_ arro
 			// The cache's reference is never released, so the memory is never
 			// recycled under a reader, only garbage collected.
 			data := decoded.Data()
-			p.block.decoded.Put(r.file.Cache, &data, memoryOf(data))
+			p.block.decoded.Put(r.file.Cache, &data, arrays.Memory(data))
 		} else {
 			decoded = c.narrow(decoded, p)
 			defer decoded.Release()

@@ -5,11 +5,13 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"example.com/grebe/codecs"
 	"example.com/grebe/internal/buffers"
 	"example.com/grebe/internal/checksum"
+	"example.com/grebe/internal/simd"
 	"example.com/grebe/store"
 )
 
@@ -228,6 +230,7 @@ func (f *fetch) place() {
 		if w.data == nil {
 			w.data, scratch = scratch[:w.end-w.start], scratch[w.end-w.start:]
 		}
+		simd.Prefetch(arrow.GetBytes(w.buffer.sums[w.firstBlock:][:1]))
 		f.ranges = append(f.ranges, store.Range{Offset: w.buffer.offset + int64(w.start), Buf: w.data})
 	}
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"example.com/grebe/codecs"
+	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/internal/simd"
 )
 
 type reader struct {
@@ -23,6 +25,7 @@ type column struct {
 	starts    []int // each chunk's first row, then the number of rows
 	sizes     []int // each chunk's bytes in Arrow's form
 	dimension int
+	resident  *resident
 }
 
 // Open implements [codecs.Format].
@@ -56,7 +59,7 @@ func (Format) Open(ctx context.Context, file codecs.File) (_ codecs.Reader, err 
 
 func parseColumn(index *indexReader, s *shape) column {
 	chunks := index.word()
-	c := column{root: newNode(s, chunks), starts: make([]int, chunks+1), sizes: make([]int, chunks)}
+	c := column{root: newNode(s, chunks), starts: make([]int, chunks+1), sizes: make([]int, chunks), resident: new(resident)}
 	for i := range chunks {
 		c.starts[i+1] = c.starts[i] + int(index.long())
 		c.sizes[i] = int(index.long())
@@ -148,6 +151,16 @@ func (r *reader) Read(ctx context.Context, column int, rows codecs.Rows) (arrow.
 	if !c.holds(rows) {
 		return nil, r.outOfRange(c)
 	}
+	values, err := r.whole(ctx, c, max(rows.Len(), pickCost*len(rows.Picks)))
+	if err != nil {
+		return nil, err
+	} else if values != nil {
+		return selectRows(values, rows), nil
+	}
+	return r.fetch(ctx, c, rows)
+}
+
+func (r *reader) fetch(ctx context.Context, c *column, rows codecs.Rows) (arrow.Array, error) {
 	f := newFetch(&r.file)
 	defer f.close()
 	// A scan reads each offset once, so only takes fill the cache.
@@ -183,13 +196,23 @@ func (r *reader) Scatter(ctx context.Context, column int, positions []int, dst [
 	}
 	elements := c.root.children[0]
 	width := c.dimension * elements.size
+	if slices.ContainsFunc(positions, func(row int) bool { return row < 0 || row >= c.rows() }) {
+		return r.outOfRange(c)
+	}
+	if values, err := r.whole(ctx, c, pickCost*len(positions)); err != nil {
+		return err
+	} else if values != nil {
+		src := arrays.Bytes(values.Children()[0], 1)
+		for i, row := range positions {
+			simd.Prefetch(src[positions[min(i+4, len(positions)-1)]*width:][:width])
+			copy(dst[int(slots[i])*width:], src[row*width:][:width])
+		}
+		return nil
+	}
 	f := newFetch(&r.file)
 	defer f.close()
 	for i := 0; i < len(positions); {
 		row, slot := positions[i], int(slots[i])
-		if row < 0 || row >= c.rows() {
-			return r.outOfRange(c)
-		}
 		chunk, n := c.chunkOf(row), 1
 		limit := min(len(positions)-i, c.starts[chunk+1]-row)
 		for n < limit && positions[i+n] == row+n && int(slots[i+n]) == slot+n {

@@ -36,11 +36,11 @@ func AppendRun(runs []Run, r Run) []Run {
 // Callers size batches in bytes, so a result past the reach of 32-bit offsets is
 // a bug, and panics.
 func Gather(dt arrow.DataType, sources []arrow.ArrayData, runs []Run) arrow.Array {
-	g := gather{dt: dt, sources: sources, runs: runs}
+	length, lowest := 0, int32(0)
 	for _, r := range runs {
-		g.length += int(r.Len)
-		g.gaps = g.gaps || r.Source == Null
+		length, lowest = length+int(r.Len), min(lowest, r.Source)
 	}
+	g := gather{dt: dt, sources: sources, runs: runs, length: length, gaps: lowest == Null}
 	if dt.ID() == arrow.NULL {
 		return array.NewNull(g.length)
 	}

@@ -57,3 +57,16 @@ func Fit(columns []arrow.Array, start, limit int) int {
 	})
 	return min(max(n, 1), left)
 }
+
+// Memory returns the memory that d keeps alive.
+func Memory(d arrow.ArrayData) (total int) {
+	for _, b := range d.Buffers() {
+		if b != nil {
+			total += cap(b.Bytes())
+		}
+	}
+	for _, child := range d.Children() {
+		total += Memory(child)
+	}
+	return total
+}

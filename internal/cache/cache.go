@@ -34,6 +34,14 @@ func New(bytes int64) *Cache {
 	})}
 }
 
+// Size returns the cache's budget in bytes.
+func (c *Cache) Size() int64 {
+	if c == nil {
+		return 0
+	}
+	return int64(c.slots.GetMaximum())
+}
+
 // A Slot is the place of one cacheable value. Its owner embeds it beside the
 // value's address in the file, so a hit is a pointer load rather than a hash
 // lookup: a take visits a thousand slots and can afford no more.

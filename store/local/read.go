@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"golang.org/x/sys/unix"
 
 	"example.com/grebe/store"
 )
 
 const (
 	maxHandles = 512
-	// An open file keeps its disk space after another process deletes it.
+	// An open file keeps its disk space after another process deletes it, so one
+	// that goes unread for this long is closed.
 	handleLifetime = time.Minute
 )
 
@@ -25,12 +27,15 @@ type handles struct{ open *otter.Cache[string, *handle] }
 type handle struct {
 	inUse sync.RWMutex
 	file  *os.File // nil once closed
+
+	mapOnce sync.Once
+	mapped  []byte
 }
 
 func newHandles() *handles {
 	return &handles{otter.Must(&otter.Options[string, *handle]{
 		MaximumSize:      maxHandles,
-		ExpiryCalculator: otter.ExpiryCreating[string, *handle](handleLifetime),
+		ExpiryCalculator: otter.ExpiryAccessing[string, *handle](handleLifetime),
 		OnDeletion:       func(e otter.DeletionEvent[string, *handle]) { e.Value.close() },
 	})}
 }
@@ -69,6 +74,10 @@ func (h *handle) close() {
 		_ = h.file.Close() // It was only read.
 		h.file = nil
 	}
+	if h.mapped != nil {
+		_ = unix.Munmap(h.mapped)
+		h.mapped = nil
+	}
 }
 
 // Read implements [store.Store].
@@ -85,6 +94,10 @@ func (s *Store) Read(ctx context.Context, name string, ranges []store.Range) err
 		return describe(name, err)
 	}
 	defer h.inUse.RUnlock()
+	if scattered(ranges) {
+		ranges = ranges[h.copyMapped(ranges):]
+		startReading(h.file, ranges)
+	}
 	for _, r := range ranges {
 		if _, err := h.file.ReadAt(r.Buf, r.Offset); errors.Is(err, io.EOF) {
 			return describe(name, store.ErrShort)

@@ -45,7 +45,7 @@ func BoundIDs(src manifest.Source, f *manifest.File) ([]int64, error) {
 	}
 	ids := slices.Repeat([]int64{Unbound}, int(f.Positions))
 	rows := Rows{Range: f.Rows.Range}
-	for _, h := range b.hits(rows, nil) {
+	for _, h := range b.hits(rows, nil, nil) {
 		for i := range h.n {
 			ids[h.position+i] = rows.At(h.slot + i)
 		}
@@ -131,10 +131,9 @@ func from(words []word, id int64) []word {
 // A hit is n rows with consecutive slots and positions.
 type hit struct{ slot, position, n int }
 
-// hits returns where the file holds some of the rows, by ascending slot. The sieve,
+// hits appends where the file holds some of the rows, by ascending slot. The sieve,
 // if there is one, must be of those rows.
-func (b binding) hits(rows Rows, sieve *sieve) []hit {
-	var hits []hit
+func (b binding) hits(rows Rows, sieve *sieve, hits []hit) []hit {
 	add := func(slot, position, n int) {
 		if last := len(hits) - 1; last >= 0 && hits[last].slot+hits[last].n == slot && hits[last].position+hits[last].n == position {
 			hits[last].n += n

@@ -61,9 +61,9 @@ func TestABindingFindsEachRowsPosition(t *testing.T) {
 			require.Equal(t, rank, b.rank(rows.At(slot)))
 		}
 		if rows.IDs != nil {
-			require.Equal(t, b.hits(rows, nil), b.hits(rows, newSieve(rows.IDs)))
+			require.Equal(t, b.hits(rows, nil, nil), b.hits(rows, newSieve(rows.IDs), nil))
 		}
-		for _, h := range b.hits(rows, nil) {
+		for _, h := range b.hits(rows, nil, nil) {
 			for i := range h.n {
 				got[h.slot+i] = h.position + i
 			}

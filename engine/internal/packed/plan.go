@@ -10,60 +10,6 @@ import (
 	"example.com/grebe/manifest"
 )
 
-// A window is some rows and the files that may hold cells of them.
-type window struct {
-	View
-	rows Rows
-	// order, if set, gives the slot of each row of the result.
-	order []int32
-	// hidden rows read as null.
-	hidden *manifest.Bitmap
-
-	files  []*manifest.File // newest first
-	shapes []*manifest.Shape
-	plans  map[string]*plan // by the shapes that hold a field; a group shares one
-}
-
-func (v View) newWindow(ctx context.Context, rows Rows, order []int32) (*window, error) {
-	w := &window{View: v, rows: rows, order: order, plans: map[string]*plan{}}
-	err := v.State.Files.Where(v.Table.Source(ctx), rows.touches, func(f *manifest.File) error {
-		w.files = append(w.files, f)
-		if shape := v.State.Shape(f); !slices.Contains(w.shapes, shape) {
-			w.shapes = append(w.shapes, shape)
-		}
-		return nil
-	})
-	slices.SortFunc(w.files, manifest.Newest)
-	return w, err
-}
-
-// narrowed returns a window on some of the rows.
-func (w *window) narrowed(rows Rows) *window {
-	return &window{View: w.View, rows: rows, hidden: w.hidden, files: w.files, shapes: w.shapes, plans: map[string]*plan{}}
-}
-
-func (w *window) length() int {
-	if w.order != nil {
-		return len(w.order)
-	}
-	return w.rows.Len()
-}
-
-// holders returns the files that hold a field within a range, newest first, and
-// whether together they leave no row of it without a cell.
-func (w *window) holders(field manifest.FieldID, in manifest.Range) (files []*manifest.File, covered bool) {
-	for _, f := range w.files {
-		if !f.Rows.Hull(f.Covers).Overlaps(in) || !slices.Contains(w.State.Shape(f).Fields, field) {
-			continue
-		}
-		files = append(files, f)
-		if f.Solid().Intersect(in) == in {
-			return files, f.Rows.Bits.IsZero() && f.Rows.Intersect(in) == in
-		}
-	}
-	return files, false
-}
-
 // A plan says which file supplies each row of the columns of one group.
 type plan struct {
 	pieces []piece
@@ -79,18 +25,13 @@ type piece struct {
 }
 
 func (w *window) plan(ctx context.Context, field manifest.FieldID) (*plan, error) {
-	signature := make([]byte, len(w.shapes))
-	for i, shape := range w.shapes {
-		if slices.Contains(shape.Fields, field) {
-			signature[i] = 1
-		}
-	}
-	if p := w.plans[string(signature)]; p != nil {
+	signature := w.signature(field)
+	if p := w.plans[signature]; p != nil {
 		return p, nil
 	}
 	p := new(plan)
 	var err error
-	files, covered := w.holders(field, w.rows.Range)
+	files, covered := w.holders(signature, w.rows.Range)
 	if len(files) == 1 && covered && files[0].Order.IsZero() && w.hidden == nil {
 		err = w.planWhole(ctx, p, files[0])
 	} else {
@@ -102,18 +43,18 @@ func (w *window) plan(ctx context.Context, field manifest.FieldID) (*plan, error
 	if w.order != nil {
 		p.runs = permuted(p.runs, w.rows.Len(), w.order)
 	}
-	w.plans[string(signature)] = p
+	w.plans[signature] = p
 	return p, nil
 }
 
-func (w *window) addPiece(ctx context.Context, p *plan, f *manifest.File, rows codecs.Rows) error {
-	reader, err := w.Open(ctx, f)
-	p.pieces = append(p.pieces, piece{reader, w.State.Shape(f), rows})
+func (w *window) addPiece(ctx context.Context, p *plan, f *layer, rows codecs.Rows) error {
+	reader, err := f.open(ctx, w.View)
+	p.pieces = append(p.pieces, piece{reader, w.shapes[f.shape], rows})
 	return err
 }
 
 // planWhole is the common case: one file holds all the rows, in order.
-func (w *window) planWhole(ctx context.Context, p *plan, f *manifest.File) error {
+func (w *window) planWhole(ctx context.Context, p *plan, f *layer) error {
 	rows := codecs.Rows{Start: int(w.rows.Start - f.Rows.Start), End: int(w.rows.End - f.Rows.Start)}
 	if w.rows.IDs != nil {
 		rows.Picks = make([]int, len(w.rows.IDs))
@@ -125,7 +66,7 @@ func (w *window) planWhole(ctx context.Context, p *plan, f *manifest.File) error
 }
 
 // planLayers lets each file, newest first, claim the slots that are still free.
-func (w *window) planLayers(ctx context.Context, p *plan, files []*manifest.File) error {
+func (w *window) planLayers(ctx context.Context, p *plan, files []*layer) error {
 	n, src := w.rows.Len(), w.Table.Source(ctx)
 	free := newSlots(n)
 	if w.hidden != nil {
@@ -139,18 +80,19 @@ func (w *window) planLayers(ctx context.Context, p *plan, files []*manifest.File
 	if len(files) > 4 && w.rows.IDs != nil && int64(n) < w.rows.Range.Len()/64 {
 		sieve = newSieve(w.rows.IDs)
 	}
-	var starts []int64
-	var runs []arrays.Run
+	room := min(len(w.rows.IDs), 1024) // A take has a run for each row.
+	starts, runs := make([]int64, 0, room), make([]arrays.Run, 0, room)
+	var hits, won []hit
 	for _, f := range files {
 		if free.left == 0 {
 			break
 		}
-		b, err := loadBinding(src, f)
+		b, err := f.bound(src)
 		if err != nil {
 			return err
 		}
-		var won []hit
-		for _, h := range b.hits(w.rows, sieve) {
+		hits, won = b.hits(w.rows, sieve, hits[:0]), won[:0]
+		for _, h := range hits {
 			won = free.claim(h, won)
 		}
 		if first, end := w.rows.Slot(f.Covers.Start), w.rows.Slot(f.Covers.End); first < end {

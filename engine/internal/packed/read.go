@@ -43,7 +43,7 @@ func (w *window) read(ctx context.Context, c Column) (arrow.Array, error) {
 			return values, err
 		}
 		defer values.Release()
-		return arrays.Gather(c.Plain, []arrow.ArrayData{values.Data()}, permuted(nil, w.rows.Len(), w.order)), nil
+		return arrays.Take(values.Data(), w.order), nil
 	}
 	p, err := w.plan(ctx, c.ID)
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/internal/arrays"
-	"example.com/grebe/internal/buffers"
 	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/expr"
 	"example.com/grebe/manifest"
@@ -51,6 +50,11 @@ type task struct {
 	rows Rows
 	// some, if not nil, holds those of the rows that are wanted.
 	some *manifest.Bitmap
+	// holes, if not nil, are among the rows only because a filter runs faster over
+	// a whole range than around a few gaps.
+	holes *manifest.Bitmap
+	// layers, if not nil, include all the files of the rows.
+	layers *layers
 	// narrowed and filtered say which steps the rows have been through.
 	narrowed, filtered bool
 }
@@ -161,94 +165,32 @@ func (s *scan) run(ctx context.Context, t task) (arrow.RecordBatch, []task, erro
 		}
 	}
 	if t.narrowed = true; t.some != nil {
-		t = t.keep(rowsOf(t.some))
+		hull, n := manifest.HullOf(t.some), int64(t.some.GetCardinality())
+		if s.Filter != nil && t.take == nil && n < hull.Len() && n > hull.Len()/4*3 {
+			t.rows, t.holes = Rows{Range: hull}, roaring64.AndNot(hull.Bitmap(), t.some)
+		} else {
+			t = t.keep(rowsOf(t.some))
+		}
 		t.some = nil
 	}
 	if s.Filter != nil && !t.filtered && t.length() > 0 {
 		return s.filter(ctx, t)
 	}
-	return s.fetch(ctx, t, nil)
+	return s.fetch(ctx, t)
 }
 
-func (s *scan) window(ctx context.Context, t task) (*window, error) {
-	var order []int32
+func (s *scan) window(ctx context.Context, t task) (w *window, err error) {
+	w = &window{View: s.view, rows: t.rows, hidden: s.Hidden, layers: t.layers, plans: map[string]*plan{}}
 	if t.take != nil {
-		t.rows, order = sorted(t.take)
+		w.rows, w.order = sorted(t.take)
 	}
-	w, err := s.view.newWindow(ctx, t.rows, order)
-	w.hidden = s.Hidden
+	if w.layers == nil {
+		w.layers, err = s.view.layersOf(ctx, w.rows)
+	}
 	return w, err
 }
 
-// filter reads only the filter's columns, so that the others are fetched only
-// for the rows that pass.
-func (s *scan) filter(ctx context.Context, t task) (arrow.RecordBatch, []task, error) {
-	w, err := s.window(ctx, t)
-	if err != nil {
-		return nil, nil, err
-	}
-	rows, err := w.trim(ctx, s.Filter, s.FilterColumns)
-	if err != nil || rows.Len() == 0 {
-		return nil, nil, err
-	}
-	w = w.narrowed(rows)
-	size, err := w.size(ctx, s.FilterColumns)
-	if err != nil {
-		return nil, nil, err
-	}
-	if n := parts(size); n > 1 && rows.Len() > 1 {
-		return nil, t.keep(rows).split(n), nil
-	}
-	passed := &passed{columns: s.FilterColumns, values: make([]arrow.Array, len(s.FilterColumns))}
-	defer arrays.Release(passed.values)
-	for i, c := range s.FilterColumns {
-		if passed.values[i], err = w.read(ctx, c); err != nil {
-			return nil, nil, err
-		}
-	}
-	room := buffers.Dirty(4 * (rows.Len() + 64))
-	defer room.Release()
-	if passed.slots, err = s.Filter.Select(passed.values, rows.Len(), arrow.GetData[int32](room.Bytes())[:0]); err != nil {
-		return nil, nil, err
-	}
-	if t, t.filtered = t.keep(rows.pick(passed.slots)), true; t.take != nil {
-		passed = nil
-	}
-	return s.fetch(ctx, t, passed)
-}
-
-// passed is what a filter has read, which need not be read again.
-type passed struct {
-	columns []Column
-	values  []arrow.Array
-	slots   []int32
-	runs    []arrays.Run
-}
-
-// take returns the column's values in the rows that passed, or nil if the filter
-// did not read it.
-func (p *passed) take(c Column, n int) arrow.Array {
-	if p == nil || c.ID == 0 {
-		return nil
-	}
-	i := slices.IndexFunc(p.columns, func(o Column) bool { return o.ID == c.ID })
-	if i < 0 {
-		return nil
-	}
-	if n == p.values[i].Len() {
-		p.values[i].Retain()
-		return p.values[i]
-	}
-	if p.runs == nil {
-		p.runs = make([]arrays.Run, 0, n)
-		for _, slot := range p.slots[:n] {
-			p.runs = arrays.AppendRun(p.runs, arrays.Run{Start: slot, Len: 1})
-		}
-	}
-	return arrays.Gather(c.Plain, []arrow.ArrayData{p.values[i].Data()}, p.runs)
-}
-
-func (s *scan) fetch(ctx context.Context, t task, passed *passed) (arrow.RecordBatch, []task, error) {
+func (s *scan) fetch(ctx context.Context, t task) (arrow.RecordBatch, []task, error) {
 	if s.Limit > 0 && int64(t.length()) > s.Limit {
 		t = t.slice(0, int(s.Limit))
 	}
@@ -259,26 +201,30 @@ func (s *scan) fetch(ctx context.Context, t task, passed *passed) (arrow.RecordB
 	if err != nil {
 		return nil, nil, err
 	}
+	t.layers = w.layers
 	if n, err := s.cut(ctx, w); err != nil || n > 1 {
 		return nil, t.split(n), err
 	}
+	return s.batch(ctx, t.length(), w.read, func() task { return t })
+}
+
+// batch reads the columns of n rows. If they prove too many, it splits their task.
+func (s *scan) batch(ctx context.Context, n int, read func(context.Context, Column) (arrow.Array, error), whole func() task) (arrow.RecordBatch, []task, error) {
 	values := make([]arrow.Array, len(s.Columns))
 	defer arrays.Release(values)
 	for i, c := range s.Columns {
-		plain := passed.take(c, t.length())
-		if plain == nil {
-			if plain, err = w.read(ctx, c); err != nil {
-				return nil, nil, err
-			}
+		plain, err := read(ctx, c)
+		if err != nil {
+			return nil, nil, err
 		}
 		values[i], err = c.present(s.view.Table.Source(ctx), plain)
-		if errors.Is(err, cast.ErrOverflow) && t.length() > 1 {
-			return nil, t.split(2), nil // Fewer rows need a smaller dictionary.
+		if errors.Is(err, cast.ErrOverflow) && n > 1 {
+			return nil, whole().split(2), nil // Fewer rows need a smaller dictionary.
 		} else if err != nil {
 			return nil, nil, err
 		}
 	}
-	return array.NewRecordBatch(s.Schema, values, int64(t.length())), nil, nil
+	return array.NewRecordBatch(s.Schema, values, int64(n)), nil, nil
 }
 
 // cut returns how many batches a window should make.

@@ -123,7 +123,8 @@ func (v View) Open(ctx context.Context, f *manifest.File) (codecs.Reader, error)
 		}
 		r, err := format.Open(ctx, codecs.File{
 			Store: v.Table.Store, Name: v.Table.Object(f.Path()), Schema: shape.Schema.Schema, Cache: v.Table.Data,
-			Seal: codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
+			Small: max(f.Bytes, v.State.Rows*(f.Bytes/f.Positions+1)) <= min(v.Table.Data.Size()/8, 1<<30),
+			Seal:  codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
 		})
 		if err != nil {
 			return nil, 0, err

@@ -116,14 +116,14 @@ func (w *window) bounds(ctx context.Context, c Column, in manifest.Range) (*expr
 	if !expr.HasBounds(c.Plain) {
 		return nil, nil
 	}
-	files, covered := w.holders(c.ID, in)
+	files, covered := w.holders(w.signature(c.ID), in)
 	var zones []*expr.Bounds
 	bound := int64(0) // rows of files that sit side by side, as appends do
 	for _, f := range files {
 		if f.Stats.IsZero() {
 			return nil, nil
 		}
-		m, err := loadZones(w.Table.Source(ctx), f.Stats, slices.Index(w.State.Shape(f).Fields, c.ID))
+		m, err := loadZones(w.Table.Source(ctx), f.Stats, slices.Index(w.shapes[f.shape].Fields, c.ID))
 		if err != nil || m.all == nil {
 			return nil, err
 		}
@@ -151,8 +151,8 @@ func (w *window) bounds(ctx context.Context, c Column, in manifest.Range) (*expr
 
 // zoneSpan returns the first and last zone of the rows that a file has in a
 // range, were they in order. The last is negative if there are none.
-func zoneSpan(src manifest.Source, f *manifest.File, in manifest.Range) (first, last int, err error) {
-	b, err := loadBinding(src, f)
+func zoneSpan(src manifest.Source, f *layer, in manifest.Range) (first, last int, err error) {
+	b, err := f.bound(src)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -97,8 +97,9 @@ func Open(s store.Store, o Options) *DB {
 
 // A Table is the versions under one name. It is safe for concurrent use.
 type Table struct {
-	db    *DB
-	chain *chain.Table
+	db      *DB
+	chain   *chain.Table
+	carpool carpool
 }
 
 // Table returns the table with a name. It does no I/O, and the table need not
@@ -113,7 +114,7 @@ func (db *DB) Table(name string) (*Table, error) {
 	if !plain(first) || strings.ContainsFunc(name, odd) || len(name) > 128 {
 		return nil, errs.Invalid("table name %.200q must be 1 to 128 bytes of letters, digits, '_', '-' and '.', and not start with '-' or '.'", name)
 	}
-	t, _ := db.tables.LoadOrStore(name, &Table{db, chain.NewTable(db.env, name)})
+	t, _ := db.tables.LoadOrStore(name, &Table{db: db, chain: chain.NewTable(db.env, name)})
 	return t.(*Table), nil
 }
 

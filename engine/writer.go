@@ -161,6 +161,13 @@ func (e *StagedError) Unwrap() error { return e.Err }
 // Commit publishes the write as a new version. After a conflict the error is a
 // [*StagedError].
 func (w *Writer) Commit(o CommitOptions) (Result, error) {
+	if w.err == nil && o.ID == "" && w.files.Kind() != (stage.Kind{}) {
+		return w.table.carpool.commit(w, o)
+	}
+	return w.commitAlone(o)
+}
+
+func (w *Writer) commitAlone(o CommitOptions) (Result, error) {
 	u, err := w.finish()
 	if err != nil {
 		return Result{}, err

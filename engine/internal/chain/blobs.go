@@ -128,8 +128,13 @@ func (s *Sidecar) Abort() {
 	}
 }
 
-// Path returns the path that the file has once committed.
-func (s *Sidecar) Path() string { return s.path }
+// Path returns the path that the file has once committed, or "" if there is none.
+func (s *Sidecar) Path() string {
+	if s.w == nil {
+		return ""
+	}
+	return s.path
+}
 
 // WithSidecar commits the blobs that fill adds, if it succeeds.
 func (t *Table) WithSidecar(ctx context.Context, dir, id string, fill func(manifest.Sink) error) error {

@@ -143,8 +143,10 @@ func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTa
 	}
 	entries, err := f.readBlocks(ctx, v.Table, table, blocks)
 	for _, h := range passed {
-		i, _ := slices.BinarySearch(entries, h.hash<<offsetBits)
-		for ; i < len(entries) && entries[i]>>offsetBits == h.hash; i++ {
+		for len(entries) > 0 && entries[0]>>offsetBits < h.hash {
+			entries = entries[1:]
+		}
+		for i := 0; i < len(entries) && entries[i]>>offsetBits == h.hash; i++ {
 			report(int(h.row), table.Rows.Start+int64(entries[i]&offsetMask))
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	// MaxRows is the most row IDs that one table spans.
 	MaxRows = 1 << offsetBits
 
-	blockEntries = 256
+	blockEntries = 64
 	// Each key sets 5 bits of one 64-bit word; under 1% of absent keys get through.
 	keysPerWord = 4
 	// Bounds are cut to this many bytes, which keeps their order.

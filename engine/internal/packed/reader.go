@@ -46,7 +46,7 @@ func (v View) Read(ctx context.Context, s Scan) *Reader {
 	}
 	r := &Reader{scan: scan{s, v}, ahead: 1}
 	if s.Limit <= 0 {
-		r.widen(runtime.GOMAXPROCS(0) - 1)
+		r.widen(max(runtime.GOMAXPROCS(0), 2) - 1)
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.refs.Store(1)
@@ -84,16 +84,17 @@ func (r *Reader) Next() bool {
 		j := r.jobs[0]
 		if j.done == nil {
 			r.work(j) // Small reads never leave the caller's goroutine.
+			if r.Limit > 0 {
+				r.widen(1)
+			}
 		} else {
-			<-j.done
+			r.await(j)
 		}
 		split := make([]*job, len(j.split))
 		for i, t := range j.split {
 			split[i] = &job{task: t}
 		}
 		r.jobs, r.batch, r.err = slices.Replace(r.jobs, 0, 1, split...), j.batch, j.err
-		// Reading ahead grows with what is consumed, so an abandoned scan costs little.
-		r.widen(1)
 	}
 	if r.batch == nil {
 		r.err = r.view.Table.Explain(r.ctx, r.view.State.Version, r.err)
@@ -106,6 +107,27 @@ func (r *Reader) Next() bool {
 	}
 	r.count += r.batch.NumRows()
 	return true
+}
+
+// await waits for the first job. Reading ahead grows when it proves too short,
+// and shrinks while all of it lies ready: an abandoned scan then costs little, and
+// a slow consumer's batches are still in the CPU's cache when it gets to them.
+func (r *Reader) await(j *job) {
+	if !j.finished() {
+		r.widen(1)
+		<-j.done
+	} else if last := min(r.ahead, len(r.jobs)) - 1; r.ahead > 2 && r.jobs[last].finished() {
+		r.widen(-1)
+	}
+}
+
+func (j *job) finished() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // widen lets more jobs run at once, as far as the budget allows.

@@ -123,7 +123,7 @@ func (v View) Open(ctx context.Context, f *manifest.File) (codecs.Reader, error)
 		}
 		r, err := format.Open(ctx, codecs.File{
 			Store: v.Table.Store, Name: v.Table.Object(f.Path()), Schema: shape.Schema.Schema, Cache: v.Table.Data,
-			Small: max(f.Bytes, v.State.Rows*(f.Bytes/f.Positions+1)) <= min(v.Table.Data.Size()/8, 1<<30),
+			Small: v.small(f),
 			Seal:  codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
 		})
 		if err != nil {
@@ -131,4 +131,11 @@ func (v View) Open(ctx context.Context, f *manifest.File) (codecs.Reader, error)
 		}
 		return r, r.Footprint(), nil
 	})
+}
+
+// small reports whether all rows, at the size they have in f, take little of the
+// cache. An upload's preview, which has no version, is read too seldom to matter.
+func (v View) small(f *manifest.File) bool {
+	const most = 1 << 30 // what one Arrow array surely holds
+	return v.State.Version > 0 && max(f.Bytes, v.State.Rows*(f.Bytes/f.Positions+1)) <= min(v.Table.Data.Size()/8, most)
 }

@@ -2,10 +2,12 @@ package resolve
 
 import (
 	"context"
+	"runtime"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/keys"
@@ -82,17 +84,29 @@ func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error
 			positions, ids = append(positions, int64(position)), append(ids, id)
 		}
 	}
+	changes := make([]*manifest.Bitmap, len(u.staged.Columns)) // nil for the key
+	var work errgroup.Group
+	work.SetLimit(runtime.GOMAXPROCS(0))
+	for i, c := range u.staged.Columns {
+		switch at := u.view.State.Resolve(c.ColumnRef); {
+		case slices.Contains(u.staged.Key, manifest.FieldID(i+1)):
+		case at < 0:
+			changes[i] = u.matched
+		default:
+			work.Go(func() (err error) {
+				changes[i], err = u.differing(ctx, i, at, positions, ids)
+				return err
+			})
+		}
+	}
+	if err := work.Wait(); err != nil {
+		return err
+	}
 	var marks stage.Marks
 	for i, c := range u.staged.Columns {
-		number := manifest.FieldID(i + 1)
-		if slices.Contains(u.staged.Key, number) {
+		number, changed := manifest.FieldID(i+1), changes[i]
+		if changed == nil {
 			continue
-		}
-		changed := u.matched
-		if at := u.view.State.Resolve(c.ColumnRef); at >= 0 {
-			if changed, err = u.differing(ctx, i, at, positions, ids); err != nil {
-				return err
-			}
 		}
 		marks.Add(number, changed, false)
 		if c.Producer != "" || len(c.Inputs) > 0 {

@@ -33,6 +33,10 @@ type Writer struct {
 	groups  []*Files
 	keys    keys.Builder
 	written manifest.Bitmap // a backfill's rows
+
+	kind      Kind
+	held      [][]arrow.Array
+	heldBytes int
 }
 
 // NewWriter checks the options and schema against the table, before any data.
@@ -70,15 +74,29 @@ func NewWriter(ctx context.Context, t *chain.Table, schema *arrow.Schema, o Opti
 	}
 	w.sidecar = t.NewSidecar(ctx, chain.StatsDir, id)
 	w.keys.Sink = w.sidecar
-	for _, shape := range w.shapes() {
-		files, err := NewFiles(ctx, t, id, w.sidecar, shape)
-		if err != nil {
+	if w.classify(head); w.kind == (Kind{}) || o.Format != "" {
+		if err := w.startGroups(); err != nil {
 			w.Abort()
 			return nil, err
 		}
-		w.groups = append(w.groups, files)
 	}
 	return w, nil
+}
+
+// startGroups refuses a format that cannot hold a column. An append that is held,
+// in the formats that the table has, starts its groups only if it comes to that.
+func (w *Writer) startGroups() error {
+	if w.groups != nil {
+		return nil
+	}
+	for _, shape := range w.shapes() {
+		files, err := NewFiles(w.ctx, w.view.Table, w.upload.ID, w.sidecar, shape)
+		if err != nil {
+			return err
+		}
+		w.groups = append(w.groups, files)
+	}
+	return nil
 }
 
 // Rows returns the number of rows written so far.
@@ -138,6 +156,15 @@ func (w *Writer) writeSlice(sent []arrow.Array) (err error) {
 	if err != nil {
 		return err
 	}
+	w.upload.Count += int64(plain[w.columns[0].index].Len())
+	if w.kind != (Kind{}) {
+		return w.hold(slices.Clone(plain))
+	}
+	return w.store(plain, ids)
+}
+
+// store passes plain columns, indexed as they were sent, to their groups' files.
+func (w *Writer) store(plain []arrow.Array, ids []int64) error {
 	for _, files := range w.groups {
 		var columns []arrow.Array
 		for _, number := range files.batch.Shape.Fields {
@@ -147,7 +174,6 @@ func (w *Writer) writeSlice(sent []arrow.Array) (err error) {
 			return err
 		}
 	}
-	w.upload.Count += int64(sent[0].Len())
 	return nil
 }
 
@@ -167,6 +193,9 @@ func (w *Writer) addKeys(plain []arrow.Array) error {
 // the caller must Abort.
 func (w *Writer) Finish() (*manifest.Upload, error) {
 	u := w.upload
+	if err := w.storeHeld(); err != nil {
+		return nil, err
+	}
 	cells := manifest.Cells{Batches: make([]manifest.Batch, len(w.groups))}
 	var work errgroup.Group
 	for i, files := range w.groups {
@@ -237,9 +266,12 @@ func (w *Writer) describe() {
 
 // Abort deletes all that was written. No commit may have named it.
 func (w *Writer) Abort() {
+	w.dropHeld()
 	for _, files := range w.groups {
 		files.Abort()
 	}
 	w.sidecar.Abort()
-	Discard(w.ctx, w.view.Table, w.sidecar.Path())
+	if path := w.sidecar.Path(); path != "" {
+		Discard(w.ctx, w.view.Table, path)
+	}
 }

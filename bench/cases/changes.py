@@ -47,7 +47,7 @@ def run_grebe(engine: grebe.Engine, checker: Client, clean: Path, change: Change
     space, (_, data) = engine.space, change.draw(trial.rng())
     with space.scratch(clean) as path:
         others = clips.keys(Trial().rng().choice(space.rows, 1000)).tolist()
-        engine.call("read", trial, {"table": path.name, "keys": others, "columns": [KEY]})
+        engine.call("read", trial, {"table": path.name, "keys": others})
         run = Run(
             change.ours(engine, path, data, trial)["seconds"], written=disk.size(path) - disk.size(clean)
         )

@@ -58,6 +58,11 @@ def over_flight(space: Workspace, query: Query) -> list[Contender]:
     for family in grebe.SERVER_FLAGS:
         connection = space.enter_context(grebe.client(space, family))
         contenders.append(Contender(family, "", partial(grebe.flight_read, connection, query, table=table)))
+    limit, source = space.enter_context(server.client()), str(lance.dataset(space, "2.0"))
+    for rows in [256, 1024]:
+        run = partial(grebe.flight_read, limit, query, table=source, from_memory=True, batch_size=rows)
+        # Its answer to a take has the right size, but other rows.
+        contenders.append(Contender(FROM_MEMORY, f"batch_size={rows}", run, "any rows" if query.take else ""))
     return contenders
 
 
@@ -65,7 +70,8 @@ def flight_take(space: Workspace, count: int) -> Iterator[Row]:
     for work, columns in [("vectors", VECTOR), ("with caption and key", WITH_CAPTION)]:
         with space.part() as part:
             contenders = over_flight(part, Query(columns, count, space.rows))
-            yield from speedups(f"take {count:,} {work}", part.race(contenders, 5, turn=15_000 // count), 4)
+            winners = part.race(contenders, 5, turn=15_000 // count)
+            yield from speedups(f"take {count:,} {work}", winners, 4, limit=FROM_MEMORY)
 
 
 def flight_take_100(space: Workspace) -> Iterator[Row]:
@@ -80,12 +86,7 @@ def flight_take_1000(space: Workspace) -> Iterator[Row]:
 
 def flight_scan(space: Workspace) -> Iterator[Row]:
     """Flight: scan the vectors in one stream."""
-    query = Query(VECTOR)
-    contenders = over_flight(space, query)
-    limit, source = space.enter_context(server.client()), str(lance.dataset(space, "2.0"))
-    for rows in [256, 1024]:
-        run = partial(grebe.flight_read, limit, query, table=source, from_memory=True, batch_size=rows)
-        contenders.append(Contender(FROM_MEMORY, f"batch_size={rows}", run))
+    contenders = over_flight(space, Query(VECTOR))
     figure = throughput(space.rows * space.dim * 4)
     return speedups("scan vectors", space.race(contenders, rounds=3), 2, figure, limit=FROM_MEMORY)
 

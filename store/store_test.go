@@ -1,6 +1,8 @@
 package store_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,6 +21,22 @@ func TestLocal(t *testing.T) {
 		t.Cleanup(func() { s.Close() })
 		return s
 	})
+}
+
+// Reading a mapping past the end of its file raises SIGBUS.
+func TestLocalSurvivesAFileCutShortWhileMapped(t *testing.T) {
+	dir := t.TempDir()
+	s, err := local.Open(dir)
+	require.NoError(t, err)
+	defer s.Close()
+	require.NoError(t, store.Put(t.Context(), s, "file", make([]byte, 1<<20)))
+	var ranges []store.Range
+	for i := range int64(16) {
+		ranges = append(ranges, store.Range{Offset: i << 16, Buf: make([]byte, 100)})
+	}
+	require.NoError(t, s.Read(t.Context(), "file", ranges))
+	require.NoError(t, os.Truncate(filepath.Join(dir, "file"), 1<<16))
+	require.ErrorIs(t, s.Read(t.Context(), "file", ranges), store.ErrShort)
 }
 
 func TestMemory(t *testing.T) {

@@ -129,6 +129,15 @@ def test_deletes_and_changes(client, table, clips, refused):
     ]
 
 
+def test_a_deleted_row_cannot_fail_a_filter(client, table, refused):
+    client.append(table, pa.table({"n": [1] * 20 + [2**62] + [2] * 20}))
+    with refused("INVALID_ARGUMENT", "filter"):
+        client.read(table=table, filter="n * 4 > 5")
+    client.action("delete", table=table, rows=[20])
+    assert column(client, table, "n", filter="n * 4 > 5") == [2] * 20
+    assert column(client, table, "n", filter="n > 1") == [2] * 20
+
+
 def test_alter_touches_no_data(client, table, clips, files, refused):
     before = files("_data")
     add = [{"name": "caption", "type": "fixed_size_list<float32>[4]"}]

@@ -169,8 +169,8 @@ func (s suite) concurrent(t *testing.T) {
 	const readers, reads = 4, 8
 	columns := s.mixed(4000, 80, 0.1)
 	file := Write(t, s.format, 1000, columns...)
-	for _, cacheBytes := range []int64{0, 32 << 10, 1 << 30} {
-		file.Cache = cache.New(cacheBytes)
+	for i, cacheBytes := range []int64{0, 32 << 10, 1 << 30, 32 << 10, 1 << 30} {
+		file.Cache, file.Small = cache.New(cacheBytes), i >= 3
 		r := Open(t, s.format, file)
 		var group errgroup.Group
 		group.SetLimit(readers)

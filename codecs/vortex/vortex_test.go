@@ -194,6 +194,25 @@ func TestScatter(t *testing.T) {
 	}
 }
 
+func TestASmallTableIsKeptOnceItIsReadAgain(t *testing.T) {
+	const rows, width = 500, 64 * 4
+	column := vectors(newRand(), arrow.PrimitiveTypes.Float32, rows, 64, 0)
+	for small, wantCalls := range map[bool]int{true: 2, false: 5} {
+		file := codectest.Write(t, format, 100, column)
+		file.Cache, file.Small = cache.New(1<<20), small
+		r, calls := watch(t, file)
+		*calls = nil
+		for _, read := range []codecs.Rows{{End: rows}, {End: rows}, {Start: 7, End: 90}, {Picks: []int{3, 400}}} {
+			codectest.RequireRead(t, r, 0, column, read)
+		}
+		got := make([]byte, 2*width)
+		require.NoError(t, r.(codecs.DenseReader).Scatter(t.Context(), 0, []int{9, 8}, got, []int32{1, 0}))
+		want := codectest.Select(column, codecs.Rows{Start: 8, End: 10})
+		require.Equal(t, arrays.Bytes(want.Data().Children()[0], 1), got)
+		require.Len(t, *calls, wantCalls)
+	}
+}
+
 func rewrite(t *testing.T, file codecs.File, change func(data []byte)) {
 	data, err := file.Store.Get(t.Context(), file.Name)
 	require.NoError(t, err)

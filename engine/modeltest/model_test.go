@@ -48,7 +48,9 @@ func TestRandomHistories(t *testing.T) {
 		return
 	}
 	for seed := range uint64(defaultSeeds) {
-		play(seed)
+		if play(seed); testing.Short() && seed == 2 {
+			return // The race detector needs only a few, and takes ten times as long.
+		}
 	}
 	// Histories that never got anywhere would pass too.
 	for _, outcome := range []string{

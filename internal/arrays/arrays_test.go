@@ -68,6 +68,21 @@ func TestGatherCopiesEachRun(t *testing.T) {
 	})
 }
 
+func TestTakeCopiesEachIndex(t *testing.T) {
+	forEachType(t, func(t *testing.T, rng *rand.Rand, random func() arrow.Array) {
+		values := random()
+		indexes := make([]int, min(values.Len(), 1)*rng.IntN(20))
+		for i := range indexes {
+			indexes[i] = rng.IntN(values.Len())
+		}
+		got := arrays.Take(values.Data(), indexes)
+		require.Equal(t, len(indexes), got.Len())
+		for i, index := range indexes {
+			arraytest.RequireEqual(t, slice(values, index, 1), slice(got, i, 1))
+		}
+	})
+}
+
 // naiveBits counts the bits of one value through Arrow's accessors.
 func naiveBits(a arrow.Array, i int) int {
 	total := 0

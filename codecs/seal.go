@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"example.com/grebe/internal/checksum"
 	"example.com/grebe/internal/errs"
@@ -38,7 +39,7 @@ func (s *Sealer) Seal() Seal { return s.seal }
 func (f File) Read(ctx context.Context, ranges []store.Range) error {
 	err := f.Store.Read(ctx, f.Name, ranges)
 	if errors.Is(err, store.ErrNotExist) || errors.Is(err, store.ErrShort) {
-		return f.Damaged(err.Error())
+		return f.Damaged(strings.TrimPrefix(err.Error(), f.Name+": "))
 	}
 	return err
 }

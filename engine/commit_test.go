@@ -51,7 +51,7 @@ func TestAnUnknownOutcomeKeepsItsFilesAndCanBeAskedAbout(t *testing.T) {
 	s := withClips(t, 2)
 	s.failPublishing(100, faulty.Late)
 	_, err := s.try(appending, batchOf(clipFields, clips(2, 4)...))
-	requireError(t, err, engine.ErrUnknownOutcome, "version 2", "look for id")
+	requireError(t, err, engine.ErrUnknownOutcome, "version 2", "would have id")
 	require.Equal(t, clips(0, 2), s.another().scan())
 
 	s.Store.Land()

@@ -178,7 +178,7 @@ func (w *Writer) commitAlone(o CommitOptions) (Result, error) {
 	u.ClientID = ""
 	entry, err := w.table.commitUploads(w.ctx, []*manifest.Upload{u}, o, false)
 	switch {
-	case errors.Is(err, ErrConflict):
+	case errors.Is(err, ErrConflict) && w.table.canCommit(w.ctx, u):
 		if u.ClientID = o.ID; w.table.chain.SaveUpload(w.ctx, u) == nil {
 			err = &StagedError{u.ID, err}
 		}
@@ -186,4 +186,10 @@ func (w *Writer) commitAlone(o CommitOptions) (Result, error) {
 		w.files.Abort() // Refused, or a repeat: no version will name these files.
 	}
 	return resultOf(entry, err)
+}
+
+// canCommit reports whether other options could still get an upload committed.
+func (t *Table) canCommit(ctx context.Context, u *manifest.Upload) bool {
+	head, err := t.chain.Head(ctx)
+	return err != nil || head.CheckStaged(u.Started) == nil
 }

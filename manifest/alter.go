@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/internal/pandas"
 )
 
 // Alter changes columns without touching data. Its parts apply in the order of
@@ -38,6 +39,14 @@ func (a Alter) apply(s *State, _ Source, e *Entry) error {
 		return errs.Invalid("a table needs at least one column: drop the table instead")
 	}
 	s.dropEmptyGroups()
+	s.Schema = NewSchema(s.fields(), pandas.Edit(before.Schema.Metadata(), func(name string) string {
+		if was := before.Find(name); was >= 0 {
+			if at := s.Index(before.Columns[was].ID); at >= 0 && arrow.TypeEqual(s.Schema.Field(at).Type, before.Schema.Field(was).Type) {
+				return s.Schema.Field(at).Name
+			}
+		}
+		return ""
+	}))
 	sameGroup := func(a, b Column) bool { return a.ID == b.ID && a.Group == b.Group }
 	if s.Schema.Equal(before.Schema.Schema) && slices.Equal(s.Groups, before.Groups) &&
 		slices.EqualFunc(s.Columns, before.Columns, sameGroup) {
@@ -187,7 +196,7 @@ func (r Restore) apply(s *State, _ Source, e *Entry) error {
 			s.Tags[i].Dropped = 0
 		}
 	}
-	e.Operation, e.Rows, e.Detail = "restore", s.Rows, fmt.Sprintf("version %d", r.From.Version)
+	e.Operation, e.Rows, e.Detail = "restore", s.Rows, fmt.Sprintf("back to version %d", r.From.Version)
 	return nil
 }
 

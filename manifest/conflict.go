@@ -87,7 +87,7 @@ func (s *State) checkProducers(src Source, p Put) error {
 	for _, u := range p.Uploads {
 		for _, c := range u.Columns {
 			at := s.Resolve(c.ColumnRef)
-			if c.Producer == "" || !IsVector(s.Schema.Field(at).Type) {
+			if at < 0 || c.Producer == "" || !IsVector(s.Schema.Field(at).Type) {
 				continue
 			}
 			if touched[at] = true; !slices.Contains(s.Columns[at].Producers, c.Producer) {

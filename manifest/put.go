@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/internal/pandas"
 )
 
 // Put commits uploads of one mode. The caller has checked their keys against
@@ -34,7 +35,11 @@ func (p Put) apply(s *State, src Source, e *Entry) error {
 	}
 	before := *s
 	written := map[FieldID]*Bitmap{}
+	anyRows := slices.ContainsFunc(p.Uploads, func(u *Upload) bool { return u.Count > 0 })
 	for _, u := range p.Uploads {
+		if u.Count == 0 && anyRows {
+			continue // A worker that got no rows had only a guess at their types.
+		}
 		fields, err := s.bind(u)
 		if err != nil {
 			return err
@@ -117,6 +122,7 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 		s.UUID, s.Schema = u.ID, NewSchema(nil, u.Schema.Metadata())
 	}
 	var added []NewColumn
+	var typed []string // columns that take their type from this upload
 	for i, c := range u.Columns {
 		field := u.Schema.Field(i)
 		switch at := s.Resolve(c.ColumnRef); {
@@ -124,7 +130,11 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 			return nil, errs.Conflict("the table was created meanwhile, without column %q", c.Name)
 		case at < 0:
 			field.Nullable = field.Nullable || !creates && u.Mode != Overwrite
-			added = append(added, NewColumn{field, c.Group, c.Categories})
+			added, typed = append(added, NewColumn{field, c.Group, c.Categories}), append(typed, c.Name)
+		case Settles(s.Schema.Field(at).Type, field.Type):
+			typed = append(typed, c.Name)
+			s.settle(at, field, c.Group)
+			fallthrough
 		default:
 			if err := s.admit(at, field, c); err != nil {
 				return nil, err
@@ -133,6 +143,9 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 	}
 	if err := s.addColumns(added); err != nil {
 		return nil, err
+	}
+	if !creates && len(typed) > 0 {
+		s.Schema = NewSchema(s.fields(), pandas.Adopt(s.Schema.Metadata(), u.Schema.Metadata(), typed))
 	}
 	fields := s.FieldsOf(u)
 	for i, c := range u.Columns {
@@ -144,6 +157,18 @@ func (s *State) bind(u *Upload) ([]FieldID, error) {
 		s.Key = bound(u.Key, fields)
 	}
 	return fields, s.checkNewRows(u, fields)
+}
+
+// settle gives a column that has had no type an uploaded one's, and its group.
+func (s *State) settle(at int, field arrow.Field, group Group) {
+	fields := s.fields()
+	fields[at].Type, fields[at].Metadata = field.Type, field.Metadata
+	s.Schema, s.Columns = NewSchema(fields, s.Schema.Metadata()), slices.Clone(s.Columns)
+	s.Columns[at].Group = group.Name
+	if _, ok := s.Group(group.Name); !ok {
+		s.Groups = appended(s.Groups, group)
+	}
+	s.dropEmptyGroups()
 }
 
 // admit checks an uploaded column against the table's. They can disagree only

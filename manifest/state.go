@@ -119,7 +119,7 @@ func (r Retention) Retains(v Version) bool { return v >= r.Floor || slices.Conta
 func (r Retention) CheckStaged(began time.Time) error {
 	if !began.IsZero() && began.Before(r.Cutoff) {
 		return errs.Conflict("cleanup has discarded files staged before %s, and this write began at %s: write it again",
-			r.Cutoff.Format(time.RFC3339), began.Format(time.RFC3339))
+			r.Cutoff.Format(time.RFC3339Nano), began.Format(time.RFC3339Nano))
 	}
 	return nil
 }

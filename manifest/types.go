@@ -61,3 +61,15 @@ func isSparse(indices, values arrow.Field) bool {
 	v, alsoList := values.Type.(arrow.ListLikeType)
 	return isList && alsoList && arrow.IsInteger(i.Elem().ID()) && arrow.IsFloating(v.Elem().ID())
 }
+
+// Settles reports whether to supplies the type that from lacks, having held only
+// nulls or empty lists. The first write with values widens such a column by itself.
+func Settles(from, to arrow.DataType) bool {
+	open := func(dt arrow.DataType) bool {
+		for list, ok := dt.(arrow.ListLikeType); ok; list, ok = dt.(arrow.ListLikeType) {
+			dt = list.Elem()
+		}
+		return dt.ID() == arrow.NULL
+	}
+	return open(from) && !arrow.TypeEqual(from, to) && Widens(from, to)
+}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -37,6 +38,25 @@ func TestLocalSurvivesAFileCutShortWhileMapped(t *testing.T) {
 	require.NoError(t, s.Read(t.Context(), "file", ranges))
 	require.NoError(t, os.Truncate(filepath.Join(dir, "file"), 1<<16))
 	require.ErrorIs(t, s.Read(t.Context(), "file", ranges), store.ErrShort)
+}
+
+func TestLocalSweepsOnlyWhatNoWriterHolds(t *testing.T) {
+	dir := t.TempDir()
+	first, err := local.Open(dir)
+	require.NoError(t, err)
+	defer first.Close()
+	live, err := first.Create(t.Context(), "slow")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, ".tmp", "crashed"), nil, 0o600))
+	temps, _ := filepath.Glob(filepath.Join(dir, ".tmp", "*"))
+	for _, temp := range temps {
+		require.NoError(t, os.Chtimes(temp, time.Time{}, time.Now().Add(-time.Minute)))
+	}
+	second, err := local.Open(dir)
+	require.NoError(t, err)
+	defer second.Close()
+	require.NoFileExists(t, filepath.Join(dir, ".tmp", "crashed"))
+	require.NoError(t, live.Commit())
 }
 
 func TestMemory(t *testing.T) {

@@ -65,6 +65,27 @@ def test_a_refused_backfill_can_be_committed_again(client, table, clips, refused
     assert column(client, table, "caption", limit=2) == expected
 
 
+@pytest.mark.parametrize(("choice", "expected"), [("keep_newer", "yCDE"), ("overwrite", "yCDEx")])
+def test_an_upsert_does_not_undo_a_delete_that_it_missed(client, table, clips, refused, choice, expected):
+    client.action("delete", table=table, keys=["a"])
+    rows = pa.table({"key": ["a", "b"], "caption": ["x", "y"]})
+    with refused("ABORTED", 'deleted the row with key = "a"'):
+        client.put(rows, table=table, mode="upsert", read_version=1)
+    client.put(rows, table=table, mode="upsert", read_version=1, on_conflict=choice)
+    assert column(client, table, "caption") == list(expected)
+
+
+def test_upserting_whole_rows_leaves_unchanged_groups_alone(client, table, clips, files):
+    embed(client, table)
+    vectors = {path for path in files("_data") if path.suffix == ".vortex"}
+    row = client.read(table=table, keys=["b"]).set_column(1, "caption", pa.array(["new"]))
+    client.put(row, table=table, mode="upsert")
+    assert client.action("compact", table=table)["files_written"] == 1
+    client.action("gc", table=table, retain_seconds=0)
+    assert {path for path in files("_data") if path.suffix == ".vortex"} == vectors
+    assert client.read(table=table, keys=["b"]).equals(row)
+
+
 def test_keys_are_enforced(client, table, clips, refused):
     for mode in ["append", "upsert"]:
         with refused("INVALID_ARGUMENT", 'key = "x" appears twice'):

@@ -52,12 +52,16 @@ def test_looking(run, table):
         3,
         1,
     ]
+    assert rows(run("read --ranges [[1,2]] --columns id")) == [["id"], ["2"]]
     assert rows(run("read --pending caption --columns id")) == [["id"], ["3"]]
 
 
 def test_changing(run):
     assert run("tag first") == "version 2\n"
-    assert run("put fixes.arrow --mode backfill --read-version 1") == "version 3: wrote 2 rows\n"
+    assert (
+        run("put fixes.arrow --mode backfill --read-version 1 --lineage '{\"caption\": {}}'")
+        == "version 3: wrote 2 rows\n"
+    )
     upload = json.loads(run("put fixes.arrows --mode backfill --read-version 1 --stage --json"))["upload"]
     assert upload in run("uploads")
     assert "someone else wrote" in run(f"commit {upload}", status=1)
@@ -67,6 +71,7 @@ def test_changing(run):
     run("alter --add n=int8 --rename caption=text --drop v --widen n=int64")
     assert rows(run("read")) == [["id", "text", "n"], ["1", "x", "null"], ["3", "c", "null"]]
     assert "retired 4 files" in run("compact")
+    assert run("gc --retain 1.5d").startswith("deleted 0 versions")
     assert run("gc --retain 0s --dry-run").startswith("would delete")
     assert run("gc --retain 0s").startswith("deleted")
     assert run("drop").endswith("dropped 2 rows\n")

@@ -165,3 +165,53 @@ def test_unions_are_refused_by_name(client, table, refused):
     union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])
     with refused("UNIMPLEMENTED", "union"):
         client.append(table, pa.table({"u": union}))
+
+
+def frame(**columns):
+    return pa.Table.from_pandas(pd.DataFrame(columns))
+
+
+def test_a_named_range_index_is_not_lost(client, table, refused):
+    indexed = pd.DataFrame({"s": ["a", "b"]}, index=pd.RangeIndex(100, 102, name="clip_id"))
+    with refused("INVALID_ARGUMENT", "preserve_index=True"):
+        client.append(table, pa.Table.from_pandas(indexed))
+    client.append(table, pa.Table.from_pandas(indexed, preserve_index=True))
+    assert client.read(table=table).to_pandas().index.tolist() == [100, 101]
+
+
+def test_pandas_dtypes_follow_the_columns(client, table):
+    client.append(
+        table, frame(s=["a", "b"], n=pd.array([1, None], "Int8"), kept=pd.array([1, None], "Int64"))
+    )
+    client.action("alter", table=table, drop=["s"], widen={"n": "int64"}, rename={"kept": "k"})
+    client.backfill(table, pa.table({"_row_id": [0, 1], "s": [1.5, 2.5], "n": [1000, 1]}), 2)
+    client.backfill(table, frame(_row_id=[1], big=pd.array([2**60 + 1], "Int64")), 3)
+    back = client.read(table=table).to_pandas()
+    assert (back["s"].tolist(), back["n"].tolist(), back["big"][1]) == ([1.5, 2.5], [1000, 1], 2**60 + 1)
+    assert back["k"].dtype == "Int64"
+
+
+def test_pandas_labels_and_cuts_can_be_read(client, table):
+    bins = pd.cut([1, 5], [0, 2, 9])
+    client.append(table, pa.Table.from_pandas(pd.DataFrame({0: [1, 2], 1: bins})))
+    back = client.read(table=table, columns=["_row_id", "0", "1"]).to_pandas()
+    assert (back["0"].tolist(), back["1"].tolist()) == ([1, 2], list(bins))
+
+
+@pytest.mark.parametrize("nothing", [None, []], ids=str)
+def test_the_first_values_give_an_all_null_column_its_type(client, table, nothing):
+    client.append(table, pa.table({"n": [1], "v": [nothing]}))
+    client.append(table, pa.table({"n": [2], "v": [[1.0, 2.0]]}))
+    assert client.read(table=table)["v"].to_pylist() == [nothing, [1.0, 2.0]]
+    assert [g["format"] for g in client.action("describe", table=table)["groups"]] == ["parquet", "vortex"]
+
+
+def test_empty_and_all_null_shards_commit_in_any_order(client, table, refused):
+    client.append(table, frame(s=["a", "b"]))
+    client.append(table, frame(s=[np.nan]))
+    with refused("INVALID_ARGUMENT", 'column "s"'):
+        client.append(table, frame(s=[1.5]))
+    shards = [frame(_row_id=[], w=[]), frame(_row_id=[0], w=[None]), frame(_row_id=[1], w=["x"])]
+    uploads = [client.backfill(table, shard, 2, stage=True)["upload"] for shard in shards]
+    client.action("commit", table=table, uploads=uploads)
+    assert client.read(table=table).to_pydict() == {"s": ["a", "b", None], "w": [None, "x", None]}

@@ -65,6 +65,10 @@ func (t *table) put(uploads []*upload, o engine.CommitOptions) error {
 			t.columns, t.key = nil, 0
 		}
 	}
+	empty := func(u *upload) bool { return len(u.values) == 0 }
+	if others := slices.DeleteFunc(slices.Clone(uploads), empty); len(others) > 0 {
+		uploads = others
+	}
 	p.before, p.existing = t.contents.clone(), t.byKey()
 	for _, u := range uploads {
 		p.add(u)
@@ -135,6 +139,12 @@ func (p *put) add(u *upload) {
 			p.refuseIf(exists && u.mode == engine.Append, engine.ErrExists)
 			p.refuseIf(p.sent[values[0]], engine.ErrInvalid)
 			p.sent[values[0]] = true
+			if _, seen := u.read.byKey()[values[0]]; seen && !exists && u.mode == engine.Upsert && !u.blind {
+				if p.OnConflict == engine.KeepNewer {
+					continue // It was deleted since, and stays so.
+				}
+				p.refuseIf(p.OnConflict != engine.OverwriteNewer, engine.ErrConflict)
+			}
 		}
 		if exists {
 			p.update(u, target, ids, writes, values)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -74,6 +75,9 @@ func clientCommand(use, short, example string, run func(call) error) *cobra.Comm
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, err := os.Stat(dir); dir != "" && !strings.Contains(dir, "://") && cmd.Name() != "put" && err != nil {
+			return fmt.Errorf("there is no store at %s", dir)
+		}
 		client, disconnect, err := connect(server, dir)
 		if err != nil {
 			return err

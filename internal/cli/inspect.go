@@ -111,7 +111,7 @@ func logCommand() *cobra.Command {
 					detail = append(detail, "by "+list(e.Producers))
 				}
 				if len(e.Tags) > 0 {
-					detail = append(detail, "(tagged "+list(e.Tags)+")")
+					detail = append(detail, fmt.Sprintf("(version %d is tagged %s)", e.Version, list(e.Tags)))
 				}
 				g.row(e.Version, stamp(e.Time), e.Operation, humanize.Comma(e.Rows), size(e.Bytes),
 					cmp.Or(strings.TrimSpace(strings.Join(detail, " ")), "-"))

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"example.com/grebe/engine"
@@ -59,6 +60,9 @@ func putCommand() *cobra.Command {
 	flags.BoolVar(&request.ReplaceSchema, "replace-schema", false, "let an overwrite drop columns and change types")
 	flags.StringVar(&request.Producer, "producer", "", "what made the values, such as a model's `name`")
 	flags.StringSliceVar(&request.Inputs, "inputs", nil, "the `columns` that the values were computed from")
+	flags.Func("lineage", "producer and inputs by column, as a JSON `object`", func(text string) error {
+		return json.Unmarshal([]byte(text), &request.ColumnLineage, json.RejectUnknownMembers(true))
+	})
 	flags.StringVar(&request.Group, "group", "", "the ColumnGroup for new columns")
 	flags.StringVar(&request.Format, "format", "", "parquet or vortex")
 	flags.StringToIntVar(&request.Dimensions, "dimensions", nil, "make new list columns fixed-size, like embedding=768")

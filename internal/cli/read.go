@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"example.com/grebe/tickets"
@@ -50,6 +51,9 @@ func readCommand(name string) *cobra.Command {
 	rowFlags(cmd, &request.Filter, &request.Rows, &request.Keys)
 	flags.StringSliceVar(&request.Columns, "columns", nil, "the `columns` to print, which may include _row_id and _producer.COLUMN")
 	flags.Int64VarP(&limit, "limit", "n", limit, "the most rows to print; -1 is all")
+	flags.Func("ranges", "scan only these ranges of row IDs, as a JSON `list` like [[0, 1000]]", func(text string) error {
+		return json.Unmarshal([]byte(text), &request.Ranges)
+	})
 	flags.BoolVar(&skipMissing, "skip-missing", false, "leave out rows and keys that are not there")
 	flags.StringVar(&pending.Column, "pending", "", "rows where this `column` is unwritten or stale")
 	flags.StringVar(&pending.Producer, "producer", "", "with --pending, also rows that this `producer` did not make")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,12 +45,16 @@ func gcCommand() *cobra.Command {
 		})
 	seconds := func(flag, usage string, value **float64) {
 		cmd.Flags().Func(flag, usage, func(text string) error {
+			scale := 1.0
+			if days, ok := strings.CutSuffix(text, "d"); ok {
+				text, scale = days+"h", 24
+			}
 			d, err := time.ParseDuration(text)
-			*value = new(d.Seconds())
+			*value = new(d.Seconds() * scale)
 			return err
 		})
 	}
-	seconds("retain", "keep a version for this `duration` after it is superseded (default 168h)", &request.RetainSeconds)
+	seconds("retain", "keep a version for this `duration` after it is superseded (default 7d)", &request.RetainSeconds)
 	seconds("retain-jobs", "keep a job's uploads for this `duration` after its last (default twice --retain)", &request.RetainJobsSeconds)
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only report")
 	return cmd

@@ -9,8 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"example.com/grebe/store"
 )
@@ -18,8 +21,9 @@ import (
 const (
 	// tempDir holds objects until they are committed. Listings leave it out.
 	tempDir = ".tmp"
-	// A temporary file untouched for this long belongs to a process that died.
-	tempLifetime = 24 * time.Hour
+	// A writer holds a lock on its temporary file, so one without a lock belongs
+	// to a process that died, unless it is so new that the lock is yet to come.
+	tempGrace = 2 * time.Second
 )
 
 // A Store keeps each object in a file below its root.
@@ -27,6 +31,7 @@ type Store struct {
 	root    string
 	handles *handles
 	durable sync.Map             // directories whose entries are known to be on disk
+	swept   atomic.Int64         // when, in Unix nanoseconds
 	sync    func(*os.File) error // replaced by tests that cut the power
 }
 
@@ -44,15 +49,28 @@ func Open(root string) (*Store, error) {
 	return s, nil
 }
 
-// sweep removes what crashed writers left. It may fail: the store can be read-only.
+// sweep removes what crashed writers left, at most once in tempGrace. It may
+// fail: the store can be read-only.
 func (s *Store) sweep() {
+	now, last := time.Now().UnixNano(), s.swept.Load()
+	if now-last < int64(tempGrace) || !s.swept.CompareAndSwap(last, now) {
+		return
+	}
 	entries, _ := s.List(context.Background(), tempDir)
 	for _, e := range entries {
-		if time.Since(e.Modified) > tempLifetime {
-			_ = os.Remove(filepath.Join(s.root, tempDir, e.Name))
+		if time.Since(e.Modified) < tempGrace {
+			continue
+		}
+		if f, err := os.OpenFile(filepath.Join(s.root, tempDir, e.Name), os.O_WRONLY, 0); err == nil {
+			if lock(f) == nil {
+				_ = os.Remove(f.Name())
+			}
+			_ = f.Close()
 		}
 	}
 }
+
+func lock(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
 
 // Close releases the files that the store holds open for reading.
 func (s *Store) Close() error {

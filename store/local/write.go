@@ -30,6 +30,7 @@ func (s *Store) Create(_ context.Context, name string) (store.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.sweep()
 	w := &writer{store: s, name: name, path: path}
 	err = s.inDir(filepath.Join(s.root, tempDir), func(dir string) (err error) {
 		w.temp, err = os.OpenFile(filepath.Join(dir, rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
@@ -38,6 +39,7 @@ func (s *Store) Create(_ context.Context, name string) (store.Writer, error) {
 	if err != nil {
 		return nil, describe(name, err)
 	}
+	_ = lock(w.temp) // Where there are no locks, sweep cannot get one either.
 	return w, nil
 }
 
@@ -76,7 +78,7 @@ func (w *writer) Commit() error {
 
 func (w *writer) Abort() {
 	if w.temp.Close() == nil {
-		_ = os.Remove(w.temp.Name()) // Open sweeps up what is left.
+		_ = os.Remove(w.temp.Name()) // If not, a sweep will.
 	}
 }
 

@@ -105,7 +105,7 @@ func (w *waiter) unknown(err error) error {
 	if w.ID != "" || w.Repeatable {
 		return fmt.Errorf("%w; repeating the request is safe, and will tell", err)
 	}
-	return fmt.Errorf("%w; look for id %s among the table's versions", err, w.own)
+	return fmt.Errorf("%w; check the table before repeating it: in its versions, the edit would have id %s", err, w.own)
 }
 
 // commitGroup settles every waiter, or returns an error that holds for all.

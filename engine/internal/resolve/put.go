@@ -47,7 +47,7 @@ func (p *Put) Prepare(ctx context.Context, head packed.View) error {
 	}
 	for _, u := range p.Uploads {
 		if u.Mode == manifest.Upsert {
-			resolved, err := newUpsert(ctx, head, u)
+			resolved, err := newUpsert(ctx, head, u, p)
 			if err != nil {
 				return err
 			}

@@ -14,6 +14,7 @@ import (
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 )
 
@@ -22,18 +23,24 @@ import (
 type upsert struct {
 	view   packed.View
 	staged *manifest.Upload
+	put    *Put
 	// ids has, for each staged row, the row that has its key, if one does.
 	ids     []int64
 	matched *manifest.Bitmap
+	// changes has, for each staged column but the key's, the rows whose values differ.
+	changes []*manifest.Bitmap
 	upload  *manifest.Upload
 }
 
-func newUpsert(ctx context.Context, v packed.View, staged *manifest.Upload) (*upsert, error) {
-	u := &upsert{view: v, staged: staged, upload: staged}
+func newUpsert(ctx context.Context, v packed.View, staged *manifest.Upload, put *Put) (*upsert, error) {
+	u := &upsert{view: v, staged: staged, upload: staged, put: put}
 	err := eachMatch(ctx, v, manifest.AllRows, staged, func(ids []int64, _ []arrow.Array) error {
 		u.ids = append(u.ids, ids...)
 		return nil
 	})
+	if err == nil && !staged.Blind && !put.Force {
+		err = u.matchDeleted(ctx)
+	}
 	if u.matched = packed.BitmapOf(slices.DeleteFunc(slices.Clone(u.ids), func(id int64) bool { return !found(id) })); err != nil || u.matched.IsEmpty() {
 		return u, err
 	}
@@ -45,6 +52,38 @@ func newUpsert(ctx context.Context, v packed.View, staged *manifest.Upload) (*up
 			return err
 		}
 		return u.bind(ctx, sink)
+	})
+}
+
+// matchDeleted keeps an upsert from bringing back rows that were deleted after it
+// read them. It refuses, or to keep what is newer, sends their values to the
+// deleted rows.
+func (u *upsert) matchDeleted(ctx context.Context) error {
+	t, base := u.view.Table, u.staged.Base
+	deleted, err := u.view.State.Deleted(t.Source(ctx), manifest.Extent{Range: manifest.AllRows, Version: base})
+	if err != nil || deleted.IsEmpty() {
+		return err
+	}
+	read, err := t.At(ctx, u.view.State, base)
+	if err != nil {
+		return err
+	}
+	if u.ids == nil { // No key table is left to look in.
+		u.ids = slices.Repeat([]int64{keys.Missing}, int(u.staged.NewRows))
+	}
+	now := u.ids
+	return eachMatch(ctx, packed.View{Table: t, State: read}, manifest.AllRows, u.staged, func(then []int64, key []arrow.Array) error {
+		for i, id := range then {
+			if !found(id) || found(now[i]) {
+				continue
+			}
+			if now[i] = id; !u.put.KeepNewer {
+				return errs.Conflict("someone else deleted the row with %s after version %d was read: commit again with on_conflict \"keep_newer\" or \"overwrite\"",
+					keys.Describe(key, read.Names(read.Key), i), base)
+			}
+		}
+		now = now[len(then):]
+		return nil
 	})
 }
 
@@ -66,7 +105,7 @@ func (u *upsert) at(ctx context.Context, v packed.View) (*manifest.Upload, error
 		return nil
 	})
 	if err == nil && outdated {
-		u, err = newUpsert(ctx, v, u.staged)
+		u, err = newUpsert(ctx, v, u.staged, u.put)
 	}
 	if err != nil {
 		return nil, err
@@ -84,7 +123,8 @@ func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error
 			positions, ids = append(positions, int64(position)), append(ids, id)
 		}
 	}
-	changes := make([]*manifest.Bitmap, len(u.staged.Columns)) // nil for the key
+	changes := make([]*manifest.Bitmap, len(u.staged.Columns))
+	u.changes = changes
 	var work errgroup.Group
 	work.SetLimit(runtime.GOMAXPROCS(0))
 	for i, c := range u.staged.Columns {
@@ -151,8 +191,12 @@ func (u *upsert) bind(ctx context.Context, sink manifest.Sink) (err error) {
 			fresh[position], positions = int64(len(positions)), append(positions, int64(position))
 		}
 	}
-	if u.upload.Updated.Batches, err = rebind(sink, u.staged.Added.Batches, u.ids); err != nil {
-		return err
+	for _, batch := range u.staged.Added.Batches {
+		updated, err := rebind(sink, []manifest.Batch{batch}, u.changedIn(batch.Shape))
+		if err != nil {
+			return err
+		}
+		u.upload.Updated.Batches = append(u.upload.Updated.Batches, updated...)
 	}
 	if u.upload.Added.Batches, err = rebind(sink, u.staged.Added.Batches, fresh); err != nil {
 		return err
@@ -185,6 +229,23 @@ func (u *upsert) bind(ctx context.Context, sink manifest.Sink) (err error) {
 	}
 	u.upload.Keys = builder.Tables
 	return err
+}
+
+// changedIn returns ids, less the rows in which a group's values are all as they
+// were. Rows are often sent whole, and a new caption should leave the vectors be.
+func (u *upsert) changedIn(shape manifest.Shape) []int64 {
+	changed, ids := new(manifest.Bitmap), slices.Clone(u.ids)
+	for _, number := range shape.Fields {
+		if rows := u.changes[number-1]; rows != nil {
+			changed.Or(rows)
+		}
+	}
+	for i, id := range ids {
+		if found(id) && !changed.Contains(uint64(id)) {
+			ids[i] = packed.Unbound
+		}
+	}
+	return ids
 }
 
 // rebind binds files that hold consecutive staged rows to those rows' ids.

@@ -11,6 +11,7 @@ import (
 	"example.com/grebe/engine/internal/keys"
 	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/internal/pandas"
 	"example.com/grebe/manifest"
 )
 
@@ -39,11 +40,14 @@ type column struct {
 }
 
 func (m *mapping) build() error {
+	if err := pandas.Check(m.sent); err != nil {
+		return err
+	}
 	m.rowID = -1
 	var named []arrow.Field
 	for i, field := range m.sent.Fields() {
 		switch {
-		case unnamedIndex.MatchString(field.Name):
+		case pandas.IsUnnamedIndex(field.Name):
 		case field.Name != manifest.RowIDColumn:
 			named = append(named, field)
 			c, err := m.match(i, field)
@@ -53,7 +57,7 @@ func (m *mapping) build() error {
 			m.columns = append(m.columns, c)
 		case m.Mode != manifest.Backfill:
 			return errs.Invalid("mode %q does not take %s, which the table assigns: leave it out, or use mode \"backfill\"", m.Mode, field.Name)
-		case !arrow.IsInteger(field.Type.ID()) && field.Type.ID() != arrow.NULL || m.rowID >= 0:
+		case cast.Check(field.Type, arrow.PrimitiveTypes.Int64) != nil || m.rowID >= 0:
 			return errs.Invalid("%s must be sent once, as integers, not as %s", field.Name, field.Type)
 		default:
 			m.rowID = i
@@ -86,9 +90,14 @@ func (m *mapping) isInput(name string) bool {
 
 func (m *mapping) match(index int, sent arrow.Field) (_ *column, err error) {
 	c := &column{index: index, field: sent}
-	c.ColumnRef = m.ref(sent.Name)
+	c.ColumnRef, c.field.Type = m.ref(sent.Name), pandas.Decoded(sent)
 	dimension, declared := m.Dimensions[sent.Name]
 	switch at := m.table.Index(c.ID); {
+	case at >= 0 && manifest.Settles(m.table.Schema.Field(at).Type, c.field.Type) && !declared && !m.isInput(sent.Name):
+		c.field.Nullable = true
+		if !manifest.IsVector(c.field.Type) { // A vector gets a group of its own.
+			c.Group, _ = m.table.Group(m.table.Columns[at].Group)
+		}
 	case at >= 0:
 		c.field, c.Categories = m.table.Schema.Field(at), m.table.Columns[at].Categories
 		c.Group, _ = m.table.Group(m.table.Columns[at].Group)
@@ -109,7 +118,7 @@ func (m *mapping) match(index int, sent arrow.Field) (_ *column, err error) {
 		}
 		c.field.Type = arrow.FixedSizeListOfField(int32(dimension), list.ElemField())
 	}
-	if c.plain, err = cast.Plain(c.field.Type); err == nil && !m.isInput(sent.Name) {
+	if c.plain, err = cast.Plain(c.field.Type); err == nil && !m.isInput(sent.Name) && !typeless(sent.Type) {
 		err = cast.Check(sent.Type, c.field.Type)
 	}
 	if err != nil {
@@ -117,6 +126,10 @@ func (m *mapping) match(index int, sent arrow.Field) (_ *column, err error) {
 	}
 	return c, nil
 }
+
+// typeless reports whether a column may have dt only for want of values: pandas
+// takes one that is empty or all NaN for float64. Its values then decide.
+func typeless(dt arrow.DataType) bool { return dt.ID() == arrow.FLOAT64 }
 
 func (m *mapping) find(name string) *column {
 	if i := slices.IndexFunc(m.columns, func(c *column) bool { return c.Name == name }); i >= 0 {
@@ -198,7 +211,7 @@ func (m *mapping) place() (err error) {
 	layout := Layout{Table: m.table, Group: m.Group, Format: m.Format}
 	placed := false
 	for _, c := range m.columns {
-		if c.ID == 0 {
+		if c.Group.Name == "" {
 			if c.Group, err = layout.Place(c.field); err != nil {
 				return err
 			}

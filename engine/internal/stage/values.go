@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
@@ -18,6 +19,9 @@ import (
 // Convert casts values for a column, with errors that name it and count rows
 // from first.
 func Convert(values arrow.Array, to arrow.DataType, name string, first int64) (arrow.Array, error) {
+	if typeless(values.DataType()) && values.NullN() == values.Len() {
+		return arrays.Nulls(to, values.Len()), nil
+	}
 	converted, err := cast.To(values, to)
 	return converted, located(err, name, first)
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/internal/pandas"
 	"example.com/grebe/manifest"
 )
 
@@ -257,11 +258,28 @@ func (w *Writer) describe() {
 			u.Key = append(u.Key, manifest.FieldID(slices.Index(w.columns, c)+1))
 		}
 	}
-	var metadata arrow.Metadata
-	if !w.table.Exists() {
-		metadata = tableMetadata(w.sent.Metadata())
+	u.Schema, u.Finished = manifest.NewSchema(fields, w.metadata()), w.view.Table.Now()
+}
+
+// VersionKey is the schema metadata under which a read gives its version.
+const VersionKey = "grebe.version"
+
+// metadata returns what was sent, less what describes columns that are not
+// stored or the version that the rows came from.
+func (w *Writer) metadata() arrow.Metadata {
+	sent := pandas.Edit(w.sent.Metadata(), func(name string) string {
+		if w.find(name) == nil {
+			return ""
+		}
+		return name
+	})
+	var keys, values []string
+	for i, key := range sent.Keys() {
+		if key != VersionKey {
+			keys, values = append(keys, key), append(values, sent.Values()[i])
+		}
 	}
-	u.Schema, u.Finished = manifest.NewSchema(fields, metadata), w.view.Table.Now()
+	return arrow.NewMetadata(keys, values)
 }
 
 // Abort deletes all that was written. No commit may have named it.

@@ -40,8 +40,7 @@ type CompactReport struct {
 const (
 	// A commit comes after about this many full files, so that progress is kept.
 	roundCost = 16
-	// One rewrite can make another worthwhile, but on a table that others keep
-	// changing there would always be more.
+	// One rewrite can make another worthwhile.
 	maxPasses = 6
 )
 
@@ -68,6 +67,10 @@ func (c Compactor) Run(ctx context.Context) (report CompactReport, err error) {
 		}
 		if !r.unfinished {
 			passes++
+			// Going on would chase the changes of others, and rewrite the same files.
+			if latest, err := c.Table.Head(ctx); err != nil || latest.Version != head.Version+1 {
+				return report, err
+			}
 		}
 	}
 	return report, nil

@@ -21,6 +21,8 @@ type layer struct {
 	// visible has, for each column of the file, its live rows that no newer file
 	// holds. It is nil for a column that is dropped or not bound.
 	visible []*manifest.Bitmap
+	// unbound is its share of the data file's positions that are bound to no row.
+	unbound float64
 }
 
 // survey returns every file of a version, newest first.
@@ -30,10 +32,16 @@ func survey(ctx context.Context, v packed.View) ([]layer, error) {
 		return nil, err
 	}
 	slices.SortFunc(files, manifest.Newest)
-	layers := make([]layer, len(files))
+	layers, bound := make([]layer, len(files)), map[string]int64{}
+	for _, f := range files {
+		bound[f.Path()] += f.Rows.Count
+	}
 	for i, f := range files {
 		shape := v.State.Shape(f)
-		layers[i] = layer{f, shape, make([]*manifest.Bitmap, len(shape.Fields))}
+		layers[i] = layer{File: f, shape: shape, visible: make([]*manifest.Bitmap, len(shape.Fields))}
+		if all := bound[f.Path()]; all < f.Positions {
+			layers[i].unbound = float64(f.Positions-all) * float64(f.Rows.Count) / float64(all)
+		}
 	}
 	// Columns that have always been written together share one pass.
 	alike := map[string][]manifest.FieldID{}
@@ -117,7 +125,7 @@ func (l layer) weigh(ctx context.Context, v packed.View, fields []manifest.Field
 		if visible != nil {
 			shown = float64(visible.GetCardinality())
 		}
-		if dead += cell * (float64(l.Rows.Count) - shown); slices.Contains(fields, l.shape.Fields[column]) {
+		if dead += cell * (float64(l.Rows.Count) + l.unbound - shown); slices.Contains(fields, l.shape.Fields[column]) {
 			live += cell * shown
 		}
 	}

@@ -31,7 +31,10 @@ func (t *Table) Delete(ctx context.Context, d Deletion) (Result, error) {
 		return Result{}, errs.Invalid("a delete needs exactly one of filter, rows and keys (the filter \"true\" deletes every row)")
 	}
 	edit := new(resolve.Delete)
-	change := chain.Change{ID: d.ID, Digest: digest("delete", d.Filter, d.Rows, d.Keys), Edit: edit.Edit}
+	change := chain.Change{ID: d.ID, Edit: edit.Edit}
+	if d.ID != "" {
+		change.Digest = digest("delete", d.Filter, d.Rows, d.Keys)
+	}
 	return resultOf(t.commit(ctx, change, func(head packed.View, change *chain.Change) (err error) {
 		if !head.State.Exists() {
 			return errs.NotFound("table %q does not exist", t.Name())

@@ -3,9 +3,12 @@ package keys
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/internal/cache"
@@ -31,20 +34,37 @@ func Each(ctx context.Context, v packed.View, scan packed.Scan, visit func([]Key
 
 // Find returns the ID of the live row within a range that has each key.
 func Find(ctx context.Context, v packed.View, in manifest.Range, keys []Key) ([]int64, error) {
+	const worthAThread = 1024
 	found := slices.Repeat([]int64{Missing}, len(keys))
+	threads := min(runtime.GOMAXPROCS(0), len(keys)/worthAThread)
+	if threads <= 1 {
+		return found, find(ctx, v, in, keys, found)
+	}
+	var work errgroup.Group
+	for i := range threads {
+		from, to := len(keys)*i/threads, len(keys)*(i+1)/threads
+		work.Go(func() (err error) {
+			defer errs.Recover(&err, fmt.Errorf, "finding keys")
+			return find(ctx, v, in, keys[from:to], found[from:to])
+		})
+	}
+	return found, work.Wait()
+}
+
+func find(ctx context.Context, v packed.View, in manifest.Range, keys []Key, found []int64) error {
 	if len(keys) == 0 {
-		return found, nil
+		return nil
 	}
 	deleted, err := v.Deleted(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p := probe{keys: keys, low: slices.Min(keys).bound(), high: slices.Max(keys).bound()}
 	var ids []int64
 	var askers []int
 	tables, err := p.narrow(ctx, v, in)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	err = tables.Each(v.Table.Source(ctx), manifest.Extent{Range: in}, func(table *manifest.KeyTable) error {
 		return p.search(ctx, v, table, func(key int, id int64) {
@@ -54,9 +74,9 @@ func Find(ctx context.Context, v packed.View, in manifest.Range, keys []Key) ([]
 		})
 	})
 	if err != nil || len(ids) == 0 {
-		return found, err
+		return err
 	}
-	return found, Each(ctx, v, packed.Scan{Take: ids}, func(stored []Key, _ []arrow.Array) error {
+	return Each(ctx, v, packed.Scan{Take: ids}, func(stored []Key, _ []arrow.Array) error {
 		for i, key := range stored {
 			if key == keys[askers[i]] {
 				found[askers[i]] = ids[i]

@@ -3,6 +3,7 @@ package packed
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -73,7 +74,10 @@ func (s *scan) tasks(ctx context.Context) (func() (task, bool), error) {
 			width += arrays.Width(c.Plain)
 		}
 		left := s.Take
-		step := min(len(left)/max(parts(len(left)*width), 1)+1, windowRows)
+		// As few parts as fit, but equally many for each thread that is worth waking.
+		threads := max(min(runtime.GOMAXPROCS(0), len(left)/256), 1)
+		rounds := len(left)*width/(threads*2*batchBytes) + 1
+		step := min((len(left)-1)/(threads*rounds)+1, windowRows)
 		return func() (task, bool) {
 			t := task{take: left[:min(step, len(left))]}
 			left = left[len(t.take):]

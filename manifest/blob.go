@@ -68,19 +68,29 @@ func (b *Blob) UnmarshalBinary(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	kind, data := data[0], data[1:]
-	if kind == 'i' {
-		b.Inline = string(data)
+	if data[0] == 'i' {
+		b.Inline = string(data[1:])
 		return nil
 	}
-	var numbers [3]uint64
+	var n [3]int64
+	path, err := readVarints(n[:], data[1:])
+	if err != nil || data[0] != 'f' {
+		return errMalformed
+	}
+	*b = Blob{Path: string(path), Offset: n[0], Length: n[1], Checksum: uint32(n[2])}
+	return nil
+}
+
+var errMalformed = errors.New("malformed reference")
+
+// readVarints fills numbers from unsigned varints, and returns what follows them.
+func readVarints(numbers []int64, data []byte) ([]byte, error) {
 	for i := range numbers {
 		value, n := binary.Uvarint(data)
-		if n <= 0 || kind != 'f' {
-			return errors.New("malformed blob reference")
+		if n <= 0 {
+			return nil, errMalformed
 		}
-		numbers[i], data = value, data[n:]
+		numbers[i], data = int64(value), data[n:]
 	}
-	*b = Blob{Path: string(data), Offset: int64(numbers[0]), Length: int64(numbers[1]), Checksum: uint32(numbers[2])}
-	return nil
+	return data, nil
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 )
@@ -24,16 +25,37 @@ type Visitor func(Blob)
 
 // A Part is a stored run of items, and enough about them to skip it.
 type Part struct {
-	Blob   Blob `avro:"blob"`
-	Extent `avro:"extent"`
-	Count  int `avro:"count"`
+	Blob Blob
+	Extent
+	Count int
+}
+
+// Bytes encodes a part. A long history has hundreds, and as records they would
+// be most of the time that it takes to open.
+func (p Part) Bytes() []byte {
+	var out []byte
+	for _, n := range []int64{p.Start, p.End, int64(p.Version), int64(p.Count)} {
+		out = binary.AppendUvarint(out, uint64(n))
+	}
+	return append(out, p.Blob.Bytes()...)
+}
+
+// UnmarshalBinary reverses Bytes.
+func (p *Part) UnmarshalBinary(data []byte) error {
+	var n [4]int64
+	data, err := readVarints(n[:], data)
+	if err != nil {
+		return err
+	}
+	p.Extent, p.Count = Extent{Range{n[0], n[1]}, Version(n[2])}, int(n[3])
+	return p.Blob.UnmarshalBinary(data)
 }
 
 // An Extent is the rows that items concern, and the newest version among them.
 // As a query it selects items that overlap the rows and are newer than Version.
 type Extent struct {
-	Range   `avro:"range"`
-	Version Version `avro:"version"`
+	Range
+	Version Version
 }
 
 // AllRows is the range of every row ID.

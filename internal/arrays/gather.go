@@ -209,8 +209,12 @@ func gatherBytes[O Offset](g *gather) arrow.Array {
 	offsets, inner, total := gatherOffsets[O](g)
 	out := buffers.Dirty(total)
 	dst := out.Bytes()
+	data := make([][]byte, len(g.sources))
+	for i, s := range g.sources {
+		data[i] = Bytes(s, 2)
+	}
 	for _, e := range inner {
-		dst = dst[copy(dst, Bytes(g.sources[e.source], 2)[e.start:e.start+e.n]):]
+		dst = dst[copy(dst, data[e.source][e.start:e.start+e.n]):]
 	}
 	return g.finish([]*memory.Buffer{offsets, out})
 }

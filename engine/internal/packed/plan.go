@@ -164,8 +164,12 @@ func inSlotOrder(starts []int64, runs []arrays.Run, n int) []arrays.Run {
 
 // permuted rearranges runs over n slots; nil runs are one source, as it is.
 func permuted(runs []arrays.Run, n int, order []int32) []arrays.Run {
+	out := make([]arrays.Run, 0, len(order))
 	if runs == nil {
-		runs = []arrays.Run{{Len: int32(n)}}
+		for _, slot := range order {
+			out = arrays.AppendRun(out, arrays.Run{Start: slot, Len: 1})
+		}
+		return out
 	}
 	bySlot := make([]arrays.Run, 0, n)
 	for _, r := range runs {
@@ -173,7 +177,6 @@ func permuted(runs []arrays.Run, n int, order []int32) []arrays.Run {
 			bySlot = append(bySlot, arrays.Run{Source: r.Source, Start: r.Start + i, Len: 1})
 		}
 	}
-	out := make([]arrays.Run, 0, len(order))
 	for _, slot := range order {
 		out = arrays.AppendRun(out, bySlot[slot])
 	}

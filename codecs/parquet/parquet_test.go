@@ -189,7 +189,7 @@ func TestTakesReadPages(t *testing.T) {
 func TestCachedSpansAreNotCopied(t *testing.T) {
 	column := arraytest.Random(seeded(), arrow.PrimitiveTypes.Float64, 3*blockRows, 0)
 	r, m := openMetered(t, 1<<30, column)
-	rows := codecs.Rows{Start: blockRows + 5, End: r.(*reader).Boundary(0, blockRows+5)}
+	rows := codecs.Rows{Start: blockRows + 5, End: r.(*reader).columns[0].blockAt(blockRows + 5).endRow}
 	require.Equal(t, 2*blockRows, rows.End)
 	var memories []*memory.Buffer
 	for range 2 {

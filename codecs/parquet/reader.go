@@ -160,12 +160,6 @@ func (r *reader) Size(column int, rows codecs.Rows) int {
 	return int(math.Ceil(total))
 }
 
-// Boundary returns the end of the block that holds a position. A span that stays
-// within a cached block is read without copying.
-func (r *reader) Boundary(column, position int) int {
-	return r.columns[column].blockAt(position).endRow
-}
-
 func (r *reader) Footprint() (total int) {
 	for _, c := range r.columns {
 		total += c.footprint()

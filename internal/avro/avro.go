@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/linkedin/goavro/v2"
 
@@ -30,6 +31,7 @@ const (
 type Codec[T any] struct {
 	codec   *goavro.Codec
 	schema  []byte
+	header  []byte
 	mapping mapping
 }
 
@@ -44,25 +46,35 @@ func NewCodec[T any]() *Codec[T] {
 	if err != nil {
 		panic(err)
 	}
-	return &Codec[T]{codec, schema, m}
+	return &Codec[T]{codec, schema, header(schema), m}
+}
+
+// header starts a container file. goavro's writer would add the optional codec
+// entry, and put the two in random order.
+func header(schema []byte) []byte {
+	metadata, err := goavro.NewCodec(`{"type": "map", "values": "bytes"}`)
+	if err != nil {
+		panic(err)
+	}
+	out, err := metadata.BinaryFromNative([]byte("Obj\x01"), map[string]any{"avro.schema": schema})
+	if err != nil {
+		panic(err)
+	}
+	return out
 }
 
 // Schema returns the Avro schema as JSON.
 func (c *Codec[T]) Schema() string { return c.codec.Schema() }
 
-// Encode returns a container file that holds v.
+// Encode returns a container file that holds v. Equal values give equal bytes.
 func (c *Codec[T]) Encode(v *T) ([]byte, error) {
-	var out bytes.Buffer
-	config := goavro.OCFConfig{W: &out, Codec: c.codec}
-	copy(config.SyncMarker[:], markerPrefix)
-	w, err := goavro.NewOCFWriter(config)
+	record, err := c.codec.BinaryFromNative(nil, c.mapping.encode(reflect.ValueOf(v).Elem()))
 	if err != nil {
 		return nil, err
 	}
-	if err := w.Append([]any{c.mapping.encode(reflect.ValueOf(v).Elem())}); err != nil {
-		return nil, err
-	}
-	file := out.Bytes()
+	block := binary.AppendVarint(binary.AppendVarint(nil, 1), int64(len(record)))
+	marker := append([]byte(markerPrefix), 0, 0, 0, 0)
+	file := slices.Concat(c.header, marker, block, record, marker)
 	first, last, sum := markers(file)
 	binary.LittleEndian.PutUint32(first[len(markerPrefix):], sum)
 	copy(last, first)

@@ -66,7 +66,9 @@ func TestValuesComeBack(t *testing.T) {
 
 func TestAValueAlwaysEncodesAlikeAsPlainAvro(t *testing.T) {
 	file := encode(t, point{7, "a"})
-	require.Equal(t, file, encode(t, point{7, "a"}))
+	for range 200 { // Go's map order changes only now and then.
+		require.Equal(t, file, encode(t, point{7, "a"}))
+	}
 	r, err := goavro.NewOCFReader(bytes.NewReader(file))
 	require.NoError(t, err)
 	require.True(t, r.Scan())

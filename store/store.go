@@ -1,7 +1,8 @@
 // Package store defines the object store that holds tables.
 //
-// Objects are immutable and named by slash-separated paths that satisfy
-// [io/fs.ValidPath]. The one primitive that commits rest on is create-if-absent.
+// Objects other than hints are immutable. They are named by slash-separated paths
+// that satisfy [io/fs.ValidPath]. The one primitive that commits rest on is
+// create-if-absent.
 package store
 
 import (
@@ -39,6 +40,12 @@ type Store interface {
 	List(ctx context.Context, dir string) ([]Entry, error)
 	// Delete removes an object. It succeeds if there is none.
 	Delete(ctx context.Context, name string) error
+	// Replace sets a small object whether or not it exists. It is for hints, which
+	// are only ever read by Get: the write may be lost, or overtake a later one.
+	Replace(ctx context.Context, name string, data []byte) error
+	// Remote reports whether each call costs a network round trip, so that many at
+	// once take little longer than one.
+	Remote() bool
 }
 
 // A Range asks for len(Buf) bytes at Offset.

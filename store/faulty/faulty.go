@@ -17,14 +17,15 @@ type Op string
 
 // The calls that a Store reports.
 const (
-	Get    Op = "get"
-	Exists Op = "exists"
-	Read   Op = "read"
-	Create Op = "create"
-	Write  Op = "write"
-	Commit Op = "commit"
-	List   Op = "list"
-	Delete Op = "delete"
+	Get     Op = "get"
+	Exists  Op = "exists"
+	Read    Op = "read"
+	Create  Op = "create"
+	Write   Op = "write"
+	Commit  Op = "commit"
+	List    Op = "list"
+	Delete  Op = "delete"
+	Replace Op = "replace"
 )
 
 // A Call is one call to the store or to one of its writers.
@@ -51,6 +52,8 @@ const (
 type Store struct {
 	Inner  store.Store
 	Decide func(Call) Fault
+	// Far makes the store call itself remote, whatever Inner is.
+	Far bool
 
 	mu   sync.Mutex
 	late []func() error
@@ -74,7 +77,7 @@ func (s *Store) do(call Call, effect func() error) (Fault, error) {
 		return fault, effect()
 	case fault == After:
 		_ = effect() // The result is what gets lost.
-	case fault == Late && (call.Op == Commit || call.Op == Delete):
+	case fault == Late && (call.Op == Commit || call.Op == Delete || call.Op == Replace):
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.late = append(s.late, effect)
@@ -131,6 +134,15 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	_, err := s.do(Call{Op: Delete, Name: name}, func() error { return s.Inner.Delete(context.WithoutCancel(ctx), name) })
 	return err
 }
+
+// Replace implements [store.Store].
+func (s *Store) Replace(ctx context.Context, name string, data []byte) error {
+	_, err := s.do(Call{Op: Replace, Name: name}, func() error { return s.Inner.Replace(context.WithoutCancel(ctx), name, data) })
+	return err
+}
+
+// Remote implements [store.Store].
+func (s *Store) Remote() bool { return s.Far || s.Inner.Remote() }
 
 type writer struct {
 	store    *Store

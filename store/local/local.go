@@ -105,6 +105,9 @@ func describe(name string, err error) error {
 	return fmt.Errorf("%s: %w", name, err)
 }
 
+// Remote implements [store.Store].
+func (*Store) Remote() bool { return false }
+
 // Get implements [store.Store].
 func (s *Store) Get(_ context.Context, name string) ([]byte, error) {
 	path, err := s.path(name)

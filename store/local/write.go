@@ -120,3 +120,17 @@ func (s *Store) syncDir(dir string) error {
 	defer f.Close()
 	return s.sync(f)
 }
+
+// Replace implements [store.Store].
+func (s *Store) Replace(ctx context.Context, name string, data []byte) error {
+	created, err := s.Create(ctx, name)
+	if err != nil {
+		return err
+	}
+	w := created.(*writer)
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	return describe(name, s.inDir(filepath.Dir(w.path), func(string) error { return os.Rename(w.temp.Name(), w.path) }))
+}

@@ -36,6 +36,20 @@ func (s *Store) find(name string) ([]byte, error) {
 	return o.data, nil
 }
 
+// Remote implements [store.Store].
+func (*Store) Remote() bool { return false }
+
+// Replace implements [store.Store].
+func (s *Store) Replace(_ context.Context, name string, data []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.objects == nil {
+		s.objects = map[string]object{}
+	}
+	s.objects[name] = object{bytes.Clone(data), time.Now()}
+	return nil
+}
+
 // Get implements [store.Store].
 func (s *Store) Get(_ context.Context, name string) ([]byte, error) {
 	data, err := s.find(name)

@@ -17,7 +17,7 @@ import (
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
 		"ranges": ranges, "missing": missing, "visibility": visibility, "one winner": oneWinner,
-		"list and delete": listAndDelete, "names": names,
+		"list and delete": listAndDelete, "names": names, "hints": hints,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -135,5 +135,14 @@ func listAndDelete(t *testing.T, s store.Store) {
 func names(t *testing.T, s store.Store) {
 	for _, name := range []string{"../out", "/abs", "a/../../out", "a//b", ""} {
 		require.Error(t, store.Put(t.Context(), s, name, nil), name)
+	}
+}
+
+func hints(t *testing.T, s store.Store) {
+	for _, text := range []string{"first", "2nd"} {
+		require.NoError(t, s.Replace(t.Context(), "a/hint", []byte(text)))
+		got, err := s.Get(t.Context(), "a/hint")
+		require.NoError(t, err)
+		require.Equal(t, text, string(got))
 	}
 }

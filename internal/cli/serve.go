@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -19,8 +20,9 @@ import (
 )
 
 type serveOptions struct {
-	store, listen      string
-	public             bool
+	store              string
+	listen             []string
+	public, stopOnEOF  bool
 	cache, compactRate sizeFlag
 	compactEvery       time.Duration
 	grace              time.Duration
@@ -37,7 +39,8 @@ func serveCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.store, "store", "./data", "the store's `directory`")
-	flags.StringVar(&o.listen, "listen", defaultAddress, "the `address` to listen on; port 0 picks a free one")
+	flags.StringArrayVar(&o.listen, "listen", []string{defaultAddress}, "an `address` to listen on, HOST:PORT or unix:///PATH; port 0 picks a free one")
+	flags.BoolVar(&o.stopOnEOF, "stop-on-stdin-close", false, "stop when standard input ends, as a pipe does with the parent process")
 	flags.BoolVar(&o.public, "allow-unauthenticated", false, "listen beyond loopback, though anyone who connects can read and change every table")
 	flags.Var(&o.cache, "cache-size", "memory for caches; 0 caches no data")
 	flags.DurationVar(&o.compactEvery, "compact-interval", time.Minute, "how often to look for compaction worth doing; 0 never does")
@@ -50,22 +53,27 @@ func (o serveOptions) serve(cmd *cobra.Command) error {
 	if o.compactRate == 0 {
 		return fmt.Errorf("--compact-rate must be positive: --compact-interval 0 turns compaction off")
 	}
-	address, err := net.ResolveTCPAddr("tcp", o.listen)
-	if err != nil {
-		return err
-	}
-	if !address.IP.IsLoopback() && !o.public {
-		return fmt.Errorf("%s is beyond loopback, and the server has no authentication: pass --allow-unauthenticated if the network is trusted", o.listen)
+	var listeners []net.Listener
+	for _, text := range o.listen {
+		address, err := resolve(text)
+		if err != nil {
+			return err
+		}
+		if !private(address) && !o.public {
+			return fmt.Errorf("%s is beyond loopback, and the server has no authentication: pass --allow-unauthenticated if the network is trusted", text)
+		}
+		listener, err := listen(address)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		listeners = append(listeners, listener)
 	}
 	store, err := openStore(o.store)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	listener, err := net.ListenTCP("tcp", address)
-	if err != nil {
-		return err
-	}
 	limitMemory(int64(o.cache))
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	db := engine.Open(store, engine.Options{CacheBytes: cmp.Or(int64(o.cache), -1)})
@@ -83,8 +91,22 @@ func (o serveOptions) serve(cmd *cobra.Command) error {
 		defer time.AfterFunc(o.grace, server.Stop).Stop()
 		server.GracefulStop()
 	})
-	fmt.Fprintf(cmd.OutOrStdout(), "serving %s on grpc://%s\n", o.store, listener.Addr())
-	if err := server.Serve(listener); ctx.Err() == nil {
+	if o.stopOnEOF {
+		go func() {
+			_, _ = io.Copy(io.Discard, cmd.InOrStdin()) // An error ends it too.
+			stop()
+		}()
+	}
+	failed := make(chan error, len(listeners))
+	for _, listener := range listeners {
+		scheme := "grpc"
+		if listener.Addr().Network() == "unix" {
+			scheme = "grpc+unix"
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "serving %s on %s://%s\n", o.store, scheme, listener.Addr())
+		background.Go(func() { failed <- server.Serve(listener) })
+	}
+	if err := <-failed; ctx.Err() == nil {
 		return err
 	}
 	return nil

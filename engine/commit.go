@@ -64,7 +64,7 @@ func (t *Table) Commit(ctx context.Context, ids []string, o CommitOptions) (Resu
 	}
 	uploads := make([]*manifest.Upload, len(ids))
 	var loads errgroup.Group
-	loads.SetLimit(16)
+	loads.SetLimit(64)
 	for i, id := range ids {
 		loads.Go(func() (err error) {
 			if uploads[i], err = t.chain.Upload(ctx, id); uploads[i] == nil {
@@ -84,17 +84,20 @@ func (t *Table) Commit(ctx context.Context, ids []string, o CommitOptions) (Resu
 		defer func() { seen[key] = true }()
 		return seen[key]
 	})
-	entry, err := t.commitUploads(ctx, uploads, o, true)
-	for _, u := range uploads {
-		if err == nil && u.Mode != "" && slices.Contains(entry.Receipts, u.ID) {
+	entry, err := t.commitUploads(ctx, chain.Change{Digest: digest("commit"), Uploads: uploads, Repeatable: true}, o)
+	_ = t.chain.Wave(len(uploads), func(i int) error {
+		if u := uploads[i]; err == nil && u.Mode != "" && slices.Contains(entry.Receipts, u.ID) {
 			// The log now answers for it; if this fails, cleanup will do it.
 			_ = t.chain.ForgetUpload(ctx, u.ID)
 		}
-	}
+		return nil
+	})
 	return resultOf(entry, err)
 }
 
-func (t *Table) commitUploads(ctx context.Context, uploads []*manifest.Upload, o CommitOptions, staged bool) (manifest.Entry, error) {
+// commitUploads completes a change that has its uploads and digest, and commits it.
+func (t *Table) commitUploads(ctx context.Context, change chain.Change, o CommitOptions) (manifest.Entry, error) {
+	uploads, staged := change.Uploads, change.Repeatable
 	if err := o.Check(); err != nil {
 		return manifest.Entry{}, err
 	}
@@ -103,10 +106,7 @@ func (t *Table) commitUploads(ctx context.Context, uploads []*manifest.Upload, o
 		KeepNewer: o.OnConflict == KeepNewer,
 	}
 	first := uploads[0]
-	change := chain.Change{ID: o.ID, Digest: digest("commit"), Uploads: uploads, Repeatable: staged, Staged: first.Started, Edit: put.Edit}
-	if !staged {
-		change.Digest = digest(first.Mode, first.Count, len(first.Columns))
-	}
+	change.ID, change.Staged, change.Edit = o.ID, first.Started, put.Edit
 	return t.commit(ctx, change, func(head packed.View, change *chain.Change) error {
 		for _, u := range uploads {
 			switch born, _ := chain.Born(u.ID); {
@@ -130,18 +130,27 @@ func (t *Table) commit(ctx context.Context, change chain.Change, prepare func(pa
 	if err := stage.CheckID(change.ID); err != nil {
 		return manifest.Entry{}, err
 	}
+	check := func(head *manifest.State) (*manifest.Entry, error) {
+		entry, err := change.Done(t.chain.Source(ctx), head)
+		if entry == nil && err == nil {
+			err = prepare(packed.View{Table: t.chain, State: head}, &change)
+		}
+		return entry, err
+	}
+	// A write has seen the latest state when it began, and its edit is fitted to
+	// what came since. Only a refusal needs a second look.
+	if recent := t.chain.Recent(); recent != nil && len(change.Uploads) > 0 && !change.Repeatable {
+		if entry, err := check(recent); entry == nil && err == nil {
+			return t.chain.Commit(ctx, change)
+		}
+	}
 	head, err := t.chain.Head(ctx)
 	if err != nil {
 		return manifest.Entry{}, err
 	}
-	entry, err := change.Done(t.chain.Source(ctx), head)
-	if entry != nil {
+	if entry, err := check(head); entry != nil {
 		return *entry, nil
-	}
-	if err == nil {
-		err = prepare(packed.View{Table: t.chain, State: head}, &change)
-	}
-	if err != nil {
+	} else if err != nil {
 		return manifest.Entry{}, t.chain.ExplainWrite(ctx, head.Version, change.Staged, err)
 	}
 	return t.chain.Commit(ctx, change)

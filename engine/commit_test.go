@@ -128,13 +128,26 @@ func TestADamagedManifestIsNeverASmallerTable(t *testing.T) {
 }
 
 func TestAMissingManifestIsNotTheEndOfTheChain(t *testing.T) {
-	s := withClips(t, 1)
-	s.appendClips(1, 2)
-	s.appendClips(2, 3)
-	s.appendClips(3, 4)
-	s.appendClips(4, 5)
-	require.NoError(t, s.world.Store.Delete(t.Context(), "clips/_metadata/manifest-3.avro"))
-	requireError(t, errOf(s.another().Latest(t.Context())), engine.ErrCorrupt, "manifest-3.avro is missing")
+	const versions = 12
+	s, noticed := withClips(t, 1), 0
+	for id := 1; id < versions; id++ {
+		s.appendClips(id, id+1)
+	}
+	for i := range 2 * (versions - 1) {
+		name := fmt.Sprintf("clips/_metadata/manifest-%d.avro", 1+i/2)
+		data := s.bytes(name)
+		require.NoError(t, s.world.Store.Delete(t.Context(), name))
+		s.world.Far = i%2 == 1
+		// The search may step over the gap, but must not stop at it.
+		if latest, err := s.another().Latest(t.Context()); err == nil {
+			require.EqualValues(t, versions, latest.Version())
+		} else {
+			requireError(t, err, engine.ErrCorrupt, name+" is missing")
+			noticed++
+		}
+		s.replace(name, data)
+	}
+	require.Positive(t, noticed)
 }
 
 func TestALoserRetriesWithoutWritingItsDataAgain(t *testing.T) {

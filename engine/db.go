@@ -59,12 +59,15 @@ type Options struct {
 	// CacheBytes bounds the cache: three quarters for decoded data, and the rest,
 	// with 128 MiB more, for metadata. If negative, no data is cached.
 	CacheBytes int64
-	// ReadAheadBytes bounds what one scan holds beyond its current batch: 16 MiB.
+	// ReadAheadBytes bounds what one scan holds beyond its current batch: 16 MiB,
+	// or 128 MiB from a remote store.
 	ReadAheadBytes int
 	// A data file is closed at FileBytes of values (256 MiB) or FileRows (2 Mi).
 	FileBytes, FileRows int64
-	// Now is the clock.
-	Now func() time.Time
+	// Now is the clock, and Sleep waits on it until d has passed or ctx has ended.
+	// Set both or neither.
+	Now   func() time.Time
+	Sleep func(ctx context.Context, d time.Duration)
 }
 
 // A DB is the tables in one store. It is safe for concurrent use.
@@ -76,24 +79,43 @@ type DB struct {
 // Open does no I/O. The store stays the caller's to close.
 func Open(s store.Store, o Options) *DB {
 	cacheBytes := max(cmp.Or(o.CacheBytes, DefaultCacheBytes), 0)
+	readAhead := 16 << 20
+	if s.Remote() {
+		s, readAhead = chain.Echo(s, 32<<20), 128<<20
+	}
 	env := &chain.Env{
 		Store:     s,
 		Formats:   map[string]codecs.Format{},
 		Data:      cache.New(cacheBytes / 4 * 3),
 		Metadata:  cache.NewKeyed(cacheBytes/4 + 128<<20),
 		Now:       o.Now,
+		Sleep:     o.Sleep,
 		FileBytes: cmp.Or(max(o.FileBytes, 0), 256<<20),
 		FileRows:  min(cmp.Or(max(o.FileRows, 0), 2<<20), 1<<30),
-		ReadAhead: cmp.Or(o.ReadAheadBytes, 16<<20),
+		ReadAhead: cmp.Or(o.ReadAheadBytes, readAhead),
+		Lanes:     chain.NewLanes(s.Remote()),
 	}
 	if env.Now == nil {
 		env.Now = time.Now
+	}
+	if env.Sleep == nil {
+		env.Sleep = sleep
 	}
 	for _, f := range []codecs.Format{parquet.Format{}, vortex.Format{}} {
 		env.Formats[f.Name()] = f
 	}
 	return &DB{env: env}
 }
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// ScanBytes returns the most memory that a scan holds, with rows of ordinary size.
+func (db *DB) ScanBytes() int64 { return int64(db.env.ReadAhead) }
 
 // A Table is the versions under one name. It is safe for concurrent use.
 type Table struct {
@@ -126,20 +148,24 @@ func (db *DB) Tables(ctx context.Context) ([]*Table, error) {
 		return nil, err
 	}
 	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
-	var tables []*Table
-	for _, e := range entries {
-		t, err := db.Table(e.Name)
-		if err != nil || !e.Dir {
-			continue
+	tables := make([]*Table, len(entries))
+	err = db.env.Wave(len(entries), func(i int) error {
+		t, err := db.Table(entries[i].Name)
+		if err != nil || !entries[i].Dir {
+			return nil
 		}
 		switch _, err := t.Latest(ctx); {
 		case err == nil || errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported):
-			tables = append(tables, t)
+			tables[i] = t
 		case !errors.Is(err, ErrNotFound):
-			return nil, err
+			return err
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return tables, nil
+	return slices.DeleteFunc(tables, func(t *Table) bool { return t == nil }), nil
 }
 
 // Name returns the table's name.

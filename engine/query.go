@@ -62,6 +62,9 @@ func (s *Snapshot) Read(ctx context.Context, q Query) (array.RecordReader, error
 	if err != nil {
 		return nil, s.explain(ctx, err)
 	}
+	if q.takes() {
+		s.view.Table.Lanes.NoteTake()
+	}
 	return s.view.Read(ctx, scan), nil
 }
 

@@ -32,11 +32,14 @@ type Snapshot struct {
 // process, before the call.
 func (t *Table) Latest(ctx context.Context) (*Snapshot, error) { return t.Snapshot(ctx, At{}) }
 
-// Snapshot returns a version of the table.
-func (t *Table) Snapshot(ctx context.Context, at At) (*Snapshot, error) {
-	head, err := t.head(ctx)
-	if err != nil {
-		return nil, err
+// Snapshot returns a version of the table. In a remote store, one that is chosen
+// by number may be found for two seconds after cleanup has expired it.
+func (t *Table) Snapshot(ctx context.Context, at At) (_ *Snapshot, err error) {
+	head := t.chain.Recent()
+	if head == nil || head.CheckVersion(at.Version) != nil {
+		if head, err = t.head(ctx); err != nil {
+			return nil, err
+		}
 	}
 	version, err := t.find(ctx, head, at)
 	if err != nil {

@@ -3,10 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"example.com/grebe/engine/internal/upkeep"
 	"example.com/grebe/internal/errs"
@@ -103,41 +100,4 @@ func (t *Table) Verify(ctx context.Context) (VerifyReport, error) {
 		return VerifyReport{}, err
 	}
 	return upkeep.Verify(ctx, t.chain)
-}
-
-// CompactInBackground looks at the tables that have changed, once an interval,
-// and compacts where much is to be gained, writing at most bytesPerSecond if
-// that is positive. It returns when ctx ends.
-func (db *DB) CompactInBackground(ctx context.Context, interval time.Duration, bytesPerSecond int, log *slog.Logger) {
-	limiter := rate.NewLimiter(rate.Limit(bytesPerSecond), bytesPerSecond)
-	pace := func(ctx context.Context, bytes int) (err error) {
-		for ; bytesPerSecond > 0 && bytes > 0 && err == nil; bytes -= limiter.Burst() {
-			err = limiter.WaitN(ctx, min(bytes, limiter.Burst()))
-		}
-		return err
-	}
-	tidy := map[string]Version{}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-		}
-		tables, err := db.Tables(ctx)
-		for _, t := range tables {
-			if s, err := t.Latest(ctx); err != nil || s.Version() == tidy[t.Name()] {
-				continue
-			}
-			report, failed := upkeep.Compactor{Table: t.chain, Background: true, Pace: pace}.Run(ctx)
-			if err = errors.Join(err, failed); failed == nil {
-				tidy[t.Name()] = report.Version
-			}
-			if report.FilesRetired > 0 {
-				log.Info("compacted", "table", t.Name(), "version", report.Version, "retired", report.FilesRetired, "bytes", report.BytesWritten)
-			}
-		}
-		if err != nil && ctx.Err() == nil {
-			log.Warn("background compaction failed", "error", err)
-		}
-	}
 }

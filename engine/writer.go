@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
@@ -45,6 +46,8 @@ type Writer struct {
 	ctx   context.Context
 	files *stage.Writer
 	err   error // why it can no longer be used
+	// staged is called once the files are durable, or have failed.
+	staged func()
 }
 
 // NewWriter starts a write of batches with the given schema. Their columns are
@@ -55,7 +58,7 @@ func (t *Table) NewWriter(ctx context.Context, schema *arrow.Schema, o WriteOpti
 	if err != nil {
 		return nil, cmp.Or(t.checkUnused(ctx, o.ID), err)
 	}
-	return &Writer{table: t, ctx: ctx, files: files}, nil
+	return &Writer{table: t, ctx: ctx, files: files, staged: func() {}}, nil
 }
 
 // checkUnused keeps a repeat that the table has outgrown from passing for a write
@@ -121,6 +124,7 @@ func (w *Writer) finish() (*manifest.Upload, error) {
 	}
 	w.err = errEnded
 	u, err := w.files.Finish()
+	w.staged()
 	return u, w.failOn(err)
 }
 
@@ -161,7 +165,8 @@ func (e *StagedError) Unwrap() error { return e.Err }
 // Commit publishes the write as a new version. After a conflict the error is a
 // [*StagedError].
 func (w *Writer) Commit(o CommitOptions) (Result, error) {
-	if w.err == nil && o.ID == "" && w.files.Kind() != (stage.Kind{}) {
+	o.ID = cmp.Or(o.ID, w.files.ID)
+	if w.err == nil && o.Check() == nil && w.files.Kind() != (stage.Kind{}) {
 		return w.table.carpool.commit(w, o)
 	}
 	return w.commitAlone(o)
@@ -172,11 +177,8 @@ func (w *Writer) commitAlone(o CommitOptions) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if o.ID == "" {
-		o.ID = u.ClientID
-	}
 	u.ClientID = ""
-	entry, err := w.table.commitUploads(w.ctx, []*manifest.Upload{u}, o, false)
+	entry, err := w.table.commitUploads(w.ctx, chain.Change{Digest: writeDigest(u, u.Count), Uploads: []*manifest.Upload{u}}, o)
 	switch {
 	case errors.Is(err, ErrConflict) && w.table.canCommit(w.ctx, u):
 		if u.ClientID = o.ID; w.table.chain.SaveUpload(w.ctx, u) == nil {
@@ -187,6 +189,8 @@ func (w *Writer) commitAlone(o CommitOptions) (Result, error) {
 	}
 	return resultOf(entry, err)
 }
+
+func writeDigest(u *manifest.Upload, rows int64) uint32 { return digest(u.Mode, rows, len(u.Columns)) }
 
 // canCommit reports whether other options could still get an upload committed.
 func (t *Table) canCommit(ctx context.Context, u *manifest.Upload) bool {

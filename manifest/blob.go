@@ -27,6 +27,9 @@ type Source interface {
 	// keep that value for later calls with the same blob and view, so callers
 	// must not modify it. Decode also returns the value's size in bytes.
 	Load(b Blob, view any, decode func([]byte) (any, int, error)) (any, error)
+	// Prefetch may call load for any of [0, n), concurrently, so that the Loads in it
+	// do not wait for each other when they are made again.
+	Prefetch(n int, load func(i int) error)
 }
 
 // A Sink stores blobs. They must be durable before a version refers to them.

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"example.com/grebe/internal/errs"
@@ -34,12 +33,6 @@ type Entry struct {
 func (e Entry) extent() Extent { return Extent{AllRows, e.Rank.Version} }
 func (Entry) refs(Visitor)     {}
 
-// ClientPrefix starts the receipts that clients chose.
-const ClientPrefix = "id:"
-
-// ClientID returns the receipt for an ID that a client chose.
-func ClientID(id string) string { return ClientPrefix + id }
-
 // A Request is an edit and what identifies it.
 type Request struct {
 	Edit     Edit
@@ -50,6 +43,15 @@ type Request struct {
 	// Record logs the edit even if it changes nothing, so that a repeat, which
 	// might find more to do, does nothing either.
 	Record bool
+	// Shares, if any, are the requests that the edit joins. Each gets its own entry.
+	Shares []Share
+}
+
+// A Share is a client's part in a joint append.
+type Share struct {
+	ID     string
+	Digest uint32
+	Rows   int64
 }
 
 // ErrNoChange is what Apply returns for an edit that would leave all as it is.
@@ -68,53 +70,27 @@ func (s *State) Apply(src Source, r Request) (*State, Entry, error) {
 	} else if err != nil {
 		return nil, Entry{}, err
 	}
-	next.Log.add(entry)
-	return &next, entry, nil
+	entries := []Entry{entry}
+	if len(r.Shares) > 0 {
+		entries = next.share(entry, r.Shares)
+	}
+	next.Log.add(entries...)
+	return &next, entries[0], nil
 }
 
-// Receipt returns the entry after version since that used up an ID, or nil.
-func (s *State) Receipt(src Source, id string, since Version) (*Entry, error) {
-	for i, e := range s.Log.Tail {
-		if slices.Contains(e.Receipts, id) {
-			return &s.Log.Tail[i], nil
+// share divides an entry. The first part keeps its rank and receipts.
+func (s *State) share(whole Entry, shares []Share) []Entry {
+	parts := make([]Entry, len(shares))
+	for i, share := range shares {
+		part := whole
+		if i > 0 {
+			part.Rank, part.Receipts = s.nextRank(), nil
 		}
+		part.Receipts, part.Digest = appended(part.Receipts, ClientID(share.ID)), share.Digest
+		part.Rows, part.Bytes = share.Rows, whole.Bytes*share.Rows/max(whole.Rows, 1)
+		parts[i] = part
 	}
-	for _, p := range slices.Backward(s.Log.Parts) {
-		if p.Version <= since {
-			continue
-		}
-		receipts, err := Load(src, p.Blob, "receipts", indexReceipts)
-		if err != nil {
-			return nil, err
-		}
-		if e := receipts[id]; e != nil {
-			return e, nil
-		}
-	}
-	return nil, nil
-}
-
-// Committed returns the entry that used up an upload, or another attempt of the
-// same request, or nil.
-func (s *State) Committed(src Source, u *Upload) (*Entry, error) {
-	if u.ClientID != "" {
-		return s.Receipt(src, ClientID(u.ClientID), 0)
-	}
-	return s.Receipt(src, u.ID, u.Base)
-}
-
-func indexReceipts(data []byte) (map[string]*Entry, int, error) {
-	file, err := codecFor[partFile[Entry]]().Decode(data)
-	if err != nil {
-		return nil, 0, err
-	}
-	receipts := make(map[string]*Entry, len(file.Items))
-	for i, e := range file.Items {
-		for _, id := range e.Receipts {
-			receipts[id] = &file.Items[i]
-		}
-	}
-	return receipts, len(data) + 300*len(receipts), nil
+	return parts
 }
 
 func (s *State) checkExists() error {

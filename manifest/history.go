@@ -56,18 +56,17 @@ func (s *State) addAppended(w Write) {
 // extent's version, other than by the row's append. It has all such rows within
 // the extent, and may have some beyond it.
 func (s *State) WrittenSince(src Source, in Extent, fields ...FieldID) (*Bitmap, error) {
-	written := new(Bitmap)
+	var sets []*RowSet
 	err := s.Writes.Each(src, in, func(w *Write) error {
-		if w.Appended || !w.sets(fields) {
-			return nil
+		if !w.Appended && w.sets(fields) {
+			sets = append(sets, &w.Rows)
 		}
-		rows, err := w.Rows.Load(src)
-		if err == nil {
-			written.Or(rows)
-		}
-		return err
+		return nil
 	})
-	return written, err
+	if err != nil {
+		return nil, err
+	}
+	return unionOf(src, sets)
 }
 
 // A History is the writes that concern some rows, newest first.
@@ -86,6 +85,7 @@ func (s *State) History(src Source, in Range) (*History, error) {
 
 func newHistory(src Source, writes []*Write) *History {
 	slices.SortFunc(writes, func(a, b *Write) int { return b.Rank.Compare(a.Rank) })
+	Prefetch(src, len(writes), func(i int) *RowSet { return &writes[i].Rows })
 	h := &History{src: src, writes: writes, changes: map[FieldID][]*Write{}}
 	for _, w := range writes {
 		if !w.Appended && !w.Same {

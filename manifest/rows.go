@@ -111,6 +111,30 @@ func (r RowSet) Load(src Source) (*Bitmap, error) {
 	})
 }
 
+// Prefetch readies some sets for loading.
+func Prefetch(src Source, n int, set func(i int) *RowSet) {
+	var stored []*RowSet
+	for i := range n {
+		if r := set(i); r.Bits.Path != "" {
+			stored = append(stored, r)
+		}
+	}
+	src.Prefetch(len(stored), func(i int) error { return errorOf(stored[i].Load(src)) })
+}
+
+func unionOf(src Source, sets []*RowSet) (*Bitmap, error) {
+	Prefetch(src, len(sets), func(i int) *RowSet { return sets[i] })
+	all := new(Bitmap)
+	for _, set := range sets {
+		rows, err := set.Load(src)
+		if err != nil {
+			return nil, err
+		}
+		all.Or(rows)
+	}
+	return all, nil
+}
+
 // Within returns a new bitmap of the set's IDs that are also in rows.
 func (r RowSet) Within(src Source, rows *Bitmap) (*Bitmap, error) {
 	shared := r.Intersect(HullOf(rows))
@@ -151,15 +175,15 @@ func (d Delta) refs(visit Visitor) { visit(d.Rows.Bits) }
 
 // Deleted returns the rows in an extent that were deleted after its version.
 func (s *State) Deleted(src Source, in Extent) (*Bitmap, error) {
-	deleted := new(Bitmap)
+	var sets []*RowSet
 	err := s.Deletes.Each(src, in, func(d *Delta) error {
-		rows, err := d.Rows.Load(src)
-		if err == nil {
-			deleted.Or(rows)
-		}
-		return err
+		sets = append(sets, &d.Rows)
+		return nil
 	})
-	return deleted, err
+	if err != nil {
+		return nil, err
+	}
+	return unionOf(src, sets)
 }
 
 // Live returns the live rows in a range.

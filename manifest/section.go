@@ -28,13 +28,15 @@ type Part struct {
 	Blob Blob
 	Extent
 	Count int
+	// Dated, in the log, is the latest date among the receipts.
+	Dated int64
 }
 
 // Bytes encodes a part. A long history has hundreds, and as records they would
 // be most of the time that it takes to open.
 func (p Part) Bytes() []byte {
 	var out []byte
-	for _, n := range []int64{p.Start, p.End, int64(p.Version), int64(p.Count)} {
+	for _, n := range []int64{p.Start, p.End, int64(p.Version), int64(p.Count), p.Dated} {
 		out = binary.AppendUvarint(out, uint64(n))
 	}
 	return append(out, p.Blob.Bytes()...)
@@ -42,12 +44,12 @@ func (p Part) Bytes() []byte {
 
 // UnmarshalBinary reverses Bytes.
 func (p *Part) UnmarshalBinary(data []byte) error {
-	var n [4]int64
+	var n [5]int64
 	data, err := readVarints(n[:], data)
 	if err != nil {
 		return err
 	}
-	p.Extent, p.Count = Extent{Range{n[0], n[1]}, Version(n[2])}, int(n[3])
+	p.Extent, p.Count, p.Dated = Extent{Range{n[0], n[1]}, Version(n[2])}, int(n[3]), n[4]
 	return p.Blob.UnmarshalBinary(data)
 }
 
@@ -94,6 +96,8 @@ func (s Section[T]) load(src Source, p Part) (*partFile[T], error) {
 	})
 }
 
+func errorOf[T any](_ T, err error) error { return err }
+
 // Each calls visit for the items that q selects. They must not be modified.
 func (s Section[T]) Each(src Source, q Extent, visit func(*T) error) error {
 	return s.Where(src, q.selects, visit)
@@ -102,11 +106,17 @@ func (s Section[T]) Each(src Source, q Extent, visit func(*T) error) error {
 // Where calls visit for the items whose extent passes a test. The test must
 // also pass every extent that encloses one that passes.
 func (s Section[T]) Where(src Source, test func(Extent) bool, visit func(*T) error) error {
-	for _, p := range s.Parts {
-		if !test(p.Extent) {
-			continue
+	var parts []*Part
+	for i := range s.Parts {
+		if test(s.Parts[i].Extent) {
+			parts = append(parts, &s.Parts[i])
 		}
-		file, err := s.load(src, p)
+	}
+	if len(parts) > 1 {
+		src.Prefetch(len(parts), func(i int) error { return errorOf(s.load(src, *parts[i])) })
+	}
+	for _, p := range parts {
+		file, err := s.load(src, *p)
 		if err != nil {
 			return err
 		}
@@ -170,13 +180,15 @@ func (s *Section[T]) remove(src Source, in Range, drop func(T) bool) error {
 	return nil
 }
 
+func receiptsOf(item any) []string {
+	entry, _ := item.(Entry)
+	return entry.Receipts
+}
+
 func (s *Section[T]) spill(src Source, sink Sink) error {
 	weight := 0
 	for _, item := range s.Tail {
-		weight++
-		if entry, ok := any(item).(Entry); ok {
-			weight += len(entry.Receipts) / 4
-		}
+		weight += 1 + len(receiptsOf(item))/4
 	}
 	if weight <= maxTail {
 		return nil
@@ -194,6 +206,9 @@ func (s *Section[T]) spill(src Source, sink Sink) error {
 		for _, item := range chunk {
 			e := item.extent()
 			part.Extent = Extent{part.Hull(e.Range), max(part.Version, e.Version)}
+			for _, receipt := range receiptsOf(item) {
+				part.Dated = max(part.Dated, dateOf(receipt))
+			}
 		}
 		data, err := codecFor[partFile[T]]().Encode(&partFile[T]{Items: chunk})
 		if err != nil {

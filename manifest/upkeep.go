@@ -115,9 +115,8 @@ func (x Expire) apply(s *State, src Source, e *Entry) error {
 	e.Operation, e.Detail = "gc", fmt.Sprintf("keeps versions from %d on", next.Floor)
 
 	// Uploads from before the cutoff are refused anyway, so their receipts can go.
-	// An ID that a client chose has no age, and must be remembered for good.
 	return s.Log.remove(src, AllRows, func(e Entry) bool {
-		chosen := slices.ContainsFunc(e.Receipts, func(id string) bool { return strings.HasPrefix(id, ClientPrefix) })
+		chosen := slices.ContainsFunc(e.Receipts, func(id string) bool { return strings.HasPrefix(id, ClientPrefix) && !next.forgets(id) })
 		return !chosen && !next.Retains(e.Rank.Version) && e.Time.Before(next.Cutoff)
 	})
 }

@@ -90,7 +90,7 @@ func newHistory(t *testing.T, seed uint64, outcomes map[string]int) *history {
 		dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, ctx: t.Context(), outcomes: outcomes,
 		head: new(manifest.State), versions: []*table{{}}, times: []time.Time{{}}, staged: map[int]*upload{},
 	}
-	h.fills = h.mix()
+	h.fills, h.world.Far = h.mix(), seed%2 == 1
 	for range 3 {
 		h.servers = append(h.servers, h.world.NewServer(h.options()))
 	}

@@ -40,3 +40,13 @@ func Load[T any](ctx context.Context, c *Keyed, key any, load func(context.Conte
 	value, _ := s.value.(T)
 	return value, err
 }
+
+// Get returns the value for a key, if the cache has one.
+func Get[T any](c *Keyed, key any) (T, bool) {
+	s, _ := c.entries.GetIfPresent(key)
+	value, ok := s.value.(T)
+	return value, ok
+}
+
+// Put offers a value that takes size bytes.
+func (c *Keyed) Put(key, value any, size int) { c.entries.Set(key, sized{value, size}) }

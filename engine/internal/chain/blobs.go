@@ -2,6 +2,7 @@ package chain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path"
@@ -15,9 +16,26 @@ import (
 	"example.com/grebe/store"
 )
 
-// ReadBlobs returns the bytes of some blobs of one file, verified and joined,
-// past any cache.
-func (t *Table) ReadBlobs(ctx context.Context, blobs ...manifest.Blob) ([]byte, error) {
+// Reread runs a read, and once more past a remote store's caches if it finds
+// damage, which may have happened on the way.
+func (t *Table) Reread(ctx context.Context, read func(context.Context) error) error {
+	err := read(ctx)
+	if errors.Is(err, errs.ErrCorrupt) && t.Store.Remote() && !store.IsUncached(ctx) {
+		return read(store.Uncached(ctx))
+	}
+	return err
+}
+
+// ReadBlobs returns the bytes of some blobs of one file, verified and joined.
+func (t *Table) ReadBlobs(ctx context.Context, blobs ...manifest.Blob) (data []byte, err error) {
+	err = t.Reread(ctx, func(ctx context.Context) error {
+		data, err = t.readBlobs(ctx, blobs)
+		return err
+	})
+	return data, err
+}
+
+func (t *Table) readBlobs(ctx context.Context, blobs []manifest.Blob) ([]byte, error) {
 	if len(blobs) == 0 {
 		return nil, nil
 	} else if blobs[0].Path == "" {
@@ -57,6 +75,8 @@ type source struct {
 	ctx   context.Context
 	table *Table
 }
+
+func (s source) Prefetch(n int, load func(int) error) { s.table.Prefetch(n, load) }
 
 func (s source) Load(b manifest.Blob, view any, decode func([]byte) (any, int, error)) (any, error) {
 	type key struct {

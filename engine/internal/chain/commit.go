@@ -22,6 +22,8 @@ type Change struct {
 	Digest uint32
 	// Uploads are used up by the change.
 	Uploads []*manifest.Upload
+	// Shares are the requests that the change joins. It fails if one is a repeat.
+	Shares []manifest.Share
 	// Repeatable says that the client holds the uploads' IDs.
 	Repeatable bool
 	// Staged is when the oldest file that it adds was begun, if it adds any.
@@ -78,18 +80,15 @@ func (t *Table) Commit(ctx context.Context, c Change) (manifest.Entry, error) {
 }
 
 func (t *Table) drain() {
-	for {
+	for more := true; more; {
+		t.turns.await(context.Background(), t)
 		t.queue.mu.Lock()
 		n := min(len(t.queue.waiting), maxGroup)
 		group := slices.Clone(t.queue.waiting[:n])
 		t.queue.waiting = slices.Delete(t.queue.waiting, 0, n)
-		t.queue.busy = n > 0
 		t.queue.mu.Unlock()
-		if n == 0 {
-			return
-		}
 		// The write serves the whole group, so no one member may cancel it.
-		err := t.commitGroup(context.Background(), group)
+		err := t.commitGroup(context.WithoutCancel(group[0].ctx), group)
 		for _, w := range group {
 			if errors.Is(err, errs.ErrUnknownOutcome) {
 				w.err = w.unknown(err)
@@ -98,11 +97,15 @@ func (t *Table) drain() {
 			}
 			close(w.done)
 		}
+		t.queue.mu.Lock()
+		more = len(t.queue.waiting) > 0
+		t.queue.busy = more
+		t.queue.mu.Unlock()
 	}
 }
 
 func (w *waiter) unknown(err error) error {
-	if w.ID != "" || w.Repeatable {
+	if w.ID != "" || w.Repeatable || len(w.Shares) > 0 {
 		return fmt.Errorf("%w; repeating the request is safe, and will tell", err)
 	}
 	return fmt.Errorf("%w; check the table before repeating it: in its versions, the edit would have id %s", err, w.own)
@@ -112,30 +115,49 @@ func (w *waiter) unknown(err error) error {
 func (t *Table) commitGroup(ctx context.Context, group []*waiter) (err error) {
 	defer errs.Recover(&err, errs.UnknownOutcome, "committing")
 	var tried *manifest.State // a draft that may be in the chain after all
-	for lost := 0; ; lost++ {
+	// Publishing proves that the state before was the latest, so a first attempt
+	// need not ask.
+	var guess *manifest.State
+	if !t.turns.contended(t) {
+		guess = t.Recent()
+	}
+	for lost := 0; ; guess = nil {
+		began := t.stamp()
 		var draft *manifest.State
-		if draft, err = t.draft(ctx, group, tried); err != nil && tried != nil {
+		switch draft, err = t.draft(ctx, group, guess, tried); {
+		case guess != nil && (err != nil || draft == nil):
+			continue
+		case err != nil && tried != nil:
 			return errs.UnknownOutcome("version %d may have been committed: %w", tried.Version, err)
-		} else if err != nil || draft == nil {
+		case err != nil || draft == nil:
 			return err
 		}
-		began := time.Now()
+		sent, clock := t.stamp(), time.Now()
 		won, err := t.publish(ctx, draft)
-		if won || err != nil {
+		if err != nil {
 			return err
 		}
-		tried = draft
-		// Servers that keep colliding spread out over the time that a write takes.
-		time.Sleep(rand.N(1 + time.Since(began)*time.Duration(min(lost, 4))))
+		if t.Store.Remote() {
+			t.turns.note(t, draft.Version, began, sent, lost, won)
+		} else if !won {
+			// Servers that keep colliding spread out over the time that a write takes.
+			time.Sleep(rand.N(1 + time.Since(clock)*time.Duration(min(lost, 4))))
+		}
+		if won {
+			return nil
+		}
+		t.lookups.busy.Store(true)
+		tried, lost = draft, lost+1
 	}
 }
 
-// draft applies the group's changes to the latest state, and notes the result of
-// each in its waiter. It returns nil if there is nothing to publish.
-func (t *Table) draft(ctx context.Context, group []*waiter, tried *manifest.State) (*manifest.State, error) {
-	head, err := t.Head(ctx)
-	if err != nil {
-		return nil, err
+// draft applies the group's changes to the latest state, or to a guess at it, and
+// notes the result of each in its waiter. It returns nil if there is nothing to publish.
+func (t *Table) draft(ctx context.Context, group []*waiter, head, tried *manifest.State) (_ *manifest.State, err error) {
+	if head == nil {
+		if head, err = t.Head(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if tried != nil && !head.Retains(tried.Version) && tried.Time.Before(head.Cutoff) {
 		return nil, errors.New("cleanup has since removed that part of the history")
@@ -186,7 +208,7 @@ func (t *Table) apply(ctx context.Context, draft *manifest.State, w *waiter, tri
 	if err != nil {
 		return nil, manifest.Entry{}, err
 	}
-	request := manifest.Request{Edit: edit, Receipts: []string{w.own}, Digest: w.Digest, Staged: w.Staged}
+	request := manifest.Request{Edit: edit, Receipts: []string{w.own}, Digest: w.Digest, Staged: w.Staged, Shares: w.Shares}
 	for _, u := range w.Uploads {
 		request.Receipts = append(request.Receipts, u.Receipts()...)
 	}
@@ -205,6 +227,12 @@ func (c Change) Done(src manifest.Source, s *manifest.State) (*manifest.Entry, e
 			return nil, errs.Invalid("id %q was already used for a different request, in version %d", c.ID, entry.Rank.Version)
 		} else if entry != nil || err != nil {
 			return entry, err
+		}
+	}
+	for _, share := range c.Shares {
+		// The cause does not matter, and must not pass for this change's outcome.
+		if entry, err := s.Receipt(src, manifest.ClientID(share.ID), 0); entry != nil || err != nil {
+			return nil, errs.Conflict("id %q may have been used", share.ID)
 		}
 	}
 	var done *manifest.Entry
@@ -233,25 +261,35 @@ func (t *Table) publish(ctx context.Context, draft *manifest.State) (won bool, e
 	if err != nil {
 		return false, err
 	}
-	// Until the slot is decided a lost write may yet land, so only these same
-	// bytes may be sent.
-	for sends := 1; ; sends++ {
-		if err = store.Put(ctx, t.Store, t.Object(ManifestPath(draft.Version)), data); err == nil {
-			break
-		}
-		switch {
-		case errors.Is(err, store.ErrExist):
-			return false, nil
-		case errors.Is(err, store.ErrNotDurable) || sends == maxSends:
-			return false, errs.UnknownOutcome("version %d may have been committed: %w", draft.Version, err)
-		}
-		time.Sleep(rand.N(time.Millisecond << sends))
+	began := t.stamp()
+	if t.Store.Remote() {
+		t.updateHint()
+	}
+	t.leased(ctx, func() { err = t.send(ctx, draft.Version, data) })
+	if errors.Is(err, store.ErrExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
 	// Above the floor, the slot cannot have been freed by cleanup. If that is in
 	// doubt for any reason, the next round looks for the receipts in the log.
-	if floor, err := t.floor(ctx); err == nil && floor <= draft.Version {
-		t.learn(position{state: draft})
-		return true, nil
+	if floor, err := t.floor(ctx); err != nil || floor > draft.Version {
+		return false, nil
 	}
-	return false, nil
+	t.learn(position{state: draft, fresh: began})
+	return true, nil
+}
+
+// send creates a manifest. Until the slot is decided a lost write may yet land, so
+// only these same bytes may be sent.
+func (t *Table) send(ctx context.Context, v manifest.Version, data []byte) error {
+	for sends := 1; ; sends++ {
+		switch err := store.Put(ctx, t.Store, t.Object(ManifestPath(v)), data); {
+		case err == nil || errors.Is(err, store.ErrExist):
+			return err
+		case errors.Is(err, store.ErrNotDurable) || sends == maxSends:
+			return errs.UnknownOutcome("version %d may have been committed: %w", v, err)
+		}
+		time.Sleep(rand.N(time.Millisecond << sends))
+	}
 }

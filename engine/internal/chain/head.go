@@ -6,33 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
-	"example.com/grebe/internal/avro"
 	"example.com/grebe/internal/cache"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 	"example.com/grebe/store"
 )
 
-// Cleanup deletes old manifests, which frees their names. A missing manifest
-// then no longer means the end of the chain, and a writer that slept can create
-// one that nobody will build on. So before cleanup deletes any, it adds a marker
-// with its floor to a second chain, whose links are never deleted. Whatever was
-// seen of the manifests counts only if, checked afterwards, no marker is above it.
-
-// A position is what this process last learnt of the two chains.
+// A position is what this process last learnt of the manifests and the markers.
 type position struct {
 	state   *manifest.State
 	markers int64
 	floor   manifest.Version // in the last marker
+	// In a remote store, the state was the latest at some time after fresh, and
+	// the marker at some time after checked.
+	fresh, checked time.Time
 }
-
-type marker struct {
-	Floor manifest.Version `avro:"floor"`
-}
-
-var markerCodec = avro.NewCodec[marker]()
 
 // ManifestPath returns where a version's manifest is, below the table's directory.
 func ManifestPath(v manifest.Version) string {
@@ -45,43 +36,79 @@ func ManifestVersion(path string) (v manifest.Version, ok bool) {
 	return v, err == nil && ManifestPath(v) == path
 }
 
-func markerPath(n int64) string { return MetadataDir + "/floor-" + strconv.FormatInt(n, 10) + ".avro" }
+func manifestPath(n int64) string { return ManifestPath(manifest.Version(n)) }
 
-// last finds the end of a chain of files, given a number that is known to exist.
-func last[N ~int64](ctx context.Context, t *Table, known N, path func(N) string) (N, error) {
-	for step, growing := N(1), true; step > 0; {
-		exists, err := t.Store.Exists(ctx, t.Object(path(known+step)))
-		if err != nil {
-			return 0, err
-		}
-		if exists {
-			known += step
-		}
-		if growing = growing && exists; growing {
-			step *= 2
-		} else {
-			step /= 2
-		}
-	}
-	return known, nil
+const (
+	// MaxStale is how old a head a read of a numbered version may go by.
+	MaxStale = 2 * time.Second
+	// Callers beyond this many share their lookups in a remote store.
+	maxLookups = 4
+)
+
+// lookups numbers the searches for a remote head. One serves every caller who
+// came before it began.
+type lookups struct {
+	running        chan struct{}
+	begun, settled atomic.Int64
+	// busy says that the last one found versions that this process did not publish.
+	busy atomic.Bool
 }
 
 // Head returns the latest state: it has every commit acknowledged, by any
 // server, before the call began. Before the first commit that is version 0.
 func (t *Table) Head(ctx context.Context) (*manifest.State, error) {
+	if !t.Store.Remote() {
+		return t.lookUp(ctx)
+	}
+	l := &t.lookups
+	before := l.begun.Load()
+	select {
+	case l.running <- struct{}{}:
+		defer func() { <-l.running }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if l.settled.Load() > before {
+		return t.known.Load().state, nil
+	}
+	number := l.begun.Add(1)
+	state, err := t.lookUp(ctx)
+	if err == nil && number > l.settled.Load() {
+		l.settled.Store(number) // Losing a race here only costs a lookup.
+	}
+	return state, err
+}
+
+// Recent returns a state that was the latest within MaxStale, if one is known and
+// asking the store would be dear. Otherwise it returns nil.
+func (t *Table) Recent() *manifest.State {
+	if known := t.known.Load(); t.Store.Remote() && known.state.Version > 0 && t.age(known.fresh) < MaxStale {
+		return known.state
+	}
+	return nil
+}
+
+// Lately returns a Recent state if there is one, or else the Head.
+func (t *Table) Lately(ctx context.Context) (*manifest.State, error) {
+	if recent := t.Recent(); recent != nil {
+		return recent, nil
+	}
+	return t.Head(ctx)
+}
+
+func (t *Table) lookUp(ctx context.Context) (*manifest.State, error) {
+	began, hinted := t.stamp(), manifest.Version(0)
+	if t.Store.Remote() && t.known.Load().state.Version == 0 {
+		hinted = t.readHint(ctx)
+	}
 	for {
 		known := t.known.Load()
-		from := max(known.state.Version, known.floor)
-		version, err := last(ctx, t, from, ManifestPath)
-		if err != nil {
+		from := max(known.state.Version, known.floor, hinted)
+		var state *manifest.State
+		var err error
+		t.leased(ctx, func() { state, err = t.follow(ctx, known.state, from) })
+		if err != nil && !errors.Is(err, errs.ErrCorrupt) && !errors.Is(err, errs.ErrUnsupported) {
 			return nil, err
-		}
-		state := known.state
-		if version != state.Version {
-			state, err = t.read(ctx, version)
-		}
-		if err == nil && known.state.Version == 0 {
-			err = t.checkNoGap(ctx, version)
 		}
 		if floor, err := t.floor(ctx); err != nil {
 			return nil, err
@@ -91,75 +118,85 @@ func (t *Table) Head(ctx context.Context) (*manifest.State, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.learn(position{state: state})
+		t.learn(position{state: state, fresh: began})
 		return state, nil
 	}
 }
 
+// follow reads the last manifest from a version on. Unless that version is at or
+// above the floor, the result means nothing, and neither does damage.
+func (t *Table) follow(ctx context.Context, known *manifest.State, from manifest.Version) (*manifest.State, error) {
+	s, first := search{table: t, path: manifestPath}, int64(1)
+	if n := int64(from); from != known.Version || from == 0 {
+		// A hint is often one behind, and the check for a gap looks two further.
+		if err := s.wave(ctx, []int64{max(n, 1), n + 1, n + 2, n + 3}[1-min(n, 1):]); err != nil {
+			return nil, err
+		}
+		first = 3
+	} else if t.lookups.busy.Load() {
+		first = 3
+	}
+	end, err := s.end(ctx, int64(from), first)
+	if err != nil {
+		return nil, err
+	}
+	if t.Store.Remote() {
+		t.lookups.busy.Store(end > int64(max(from, t.known.Load().state.Version)))
+	}
+	if known.Version == 0 {
+		if err := t.checkNoGap(ctx, &s, end); err != nil {
+			return nil, err
+		}
+	}
+	if known = t.known.Load().state; int64(known.Version) >= end {
+		return known, nil
+	}
+	return t.read(ctx, &s, manifest.Version(end))
+}
+
 // checkNoGap keeps a lost manifest from passing for the end of the chain.
-func (t *Table) checkNoGap(ctx context.Context, end manifest.Version) error {
-	if beyond, err := t.Store.Exists(ctx, t.Object(ManifestPath(end+2))); err != nil || !beyond {
+func (t *Table) checkNoGap(ctx context.Context, s *search, end int64) error {
+	if beyond, err := s.exists(ctx, end+2); err != nil || !beyond {
 		return err
 	}
-	if arrived, err := t.Store.Exists(ctx, t.Object(ManifestPath(end+1))); err != nil || arrived {
+	if arrived, err := t.Store.Exists(ctx, t.Object(manifestPath(end+1))); err != nil || arrived {
 		return err
 	}
-	return errs.Corrupt("file %s is missing, though a later version exists", t.Object(ManifestPath(end+1)))
+	return errs.Corrupt("file %s is missing, though a later version exists", t.Object(manifestPath(end+1)))
 }
 
-// floor returns the version below which manifests may have been deleted.
-func (t *Table) floor(ctx context.Context) (manifest.Version, error) {
-	known := t.known.Load()
-	markers, err := last(ctx, t, known.markers, markerPath)
-	if err != nil || markers == known.markers {
-		return known.floor, err
+// stamp returns the time, if the store is one for which positions need it.
+func (t *Table) stamp() (now time.Time) {
+	if t.Store.Remote() {
+		return t.Now()
 	}
-	name := t.Object(markerPath(markers))
-	data, err := t.Store.Get(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	m, err := markerCodec.Decode(data)
-	if err != nil {
-		return 0, errs.Corrupt("file %s is damaged: %w", name, err)
-	}
-	t.learn(position{state: known.state, markers: markers, floor: m.Floor})
-	return m.Floor, nil
-}
-
-// MarkFloor must succeed before manifests below a committed floor are deleted.
-func (t *Table) MarkFloor(ctx context.Context, floor manifest.Version) error {
-	data, err := markerCodec.Encode(&marker{floor})
-	for err == nil || errors.Is(err, store.ErrExist) {
-		if _, err := t.floor(ctx); err != nil {
-			return err
-		}
-		known := t.known.Load()
-		if known.floor >= floor {
-			return nil
-		}
-		err = store.Put(ctx, t.Store, t.Object(markerPath(known.markers+1)), data)
-	}
-	return err
+	return now
 }
 
 // learn merges news into what is known, which only moves forward.
 func (t *Table) learn(news position) {
 	for {
 		known := t.known.Load()
-		next := position{known.state, max(known.markers, news.markers), max(known.floor, news.floor)}
-		if news.state.Version > known.state.Version {
+		next := *known
+		next.markers, next.floor = max(known.markers, news.markers), max(known.floor, news.floor)
+		if news.state != nil && news.state.Version > known.state.Version {
 			next.state = news.state
 		}
-		if next == *known || t.known.CompareAndSwap(known, &next) {
+		if news.fresh.After(known.fresh) {
+			next.fresh = news.fresh
+		}
+		if news.checked.After(known.checked) {
+			next.checked = news.checked
+		}
+		if next == *known || t.known.CompareAndSwap(known, new(next)) {
 			return
 		}
 	}
 }
 
-func (t *Table) read(ctx context.Context, v manifest.Version) (*manifest.State, error) {
+func (t *Table) read(ctx context.Context, s *search, v manifest.Version) (*manifest.State, error) {
 	name := t.Object(ManifestPath(v))
-	data, err := t.Store.Get(ctx, name)
+	data, err := s.get(ctx, int64(v))
 	if errors.Is(err, store.ErrNotExist) {
 		return nil, errs.Corrupt("file %s is missing", name)
 	} else if err != nil {
@@ -185,12 +222,17 @@ func (t *Table) At(ctx context.Context, head *manifest.State, v manifest.Version
 		version manifest.Version
 	}
 	return cache.Load(ctx, t.Metadata, key{t, v}, func(ctx context.Context) (*manifest.State, int, error) {
-		state, err := t.read(ctx, v)
-		// What was read is the real manifest only if the version is still retained.
-		latest, failed := t.Head(ctx)
-		if failed != nil {
-			return nil, 0, failed
-		} else if err = cmp.Or(latest.CheckVersion(v), err); err != nil {
+		var state *manifest.State
+		var err error
+		t.leased(ctx, func() { state, err = t.read(ctx, &search{table: t, path: manifestPath}, v) })
+		// Below the floor, what was read is the real manifest only if it is still retained.
+		floor, failed := t.floor(ctx)
+		if failed == nil && (err != nil || v < floor) {
+			if head, failed = t.Head(ctx); failed == nil {
+				failed = head.CheckVersion(v)
+			}
+		}
+		if err = cmp.Or(failed, err); err != nil {
 			return nil, 0, err
 		}
 		return state, 32<<10 + 20*len(state.Schema.Bytes()), nil

@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
-	"example.com/grebe/codecs"
-	"example.com/grebe/internal/cache"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 	"example.com/grebe/store"
@@ -25,31 +25,11 @@ const (
 	MetadataDir = "_metadata"
 	PartsDir    = "_metadata/parts"
 	UploadsDir  = "_metadata/uploads"
+	ClaimsDir   = "_metadata/claims"
 	DataDir     = "_data"
 	DeltaDir    = "_delta"
 	StatsDir    = "_stats"
 )
-
-// An Env is what the tables of one store share.
-type Env struct {
-	Store    store.Store
-	Formats  map[string]codecs.Format
-	Data     *cache.Cache // decoded data; may be nil
-	Metadata *cache.Keyed
-	Now      func() time.Time
-	// A data file is closed once it has this many bytes of values, or rows.
-	FileBytes, FileRows int64
-	// ReadAhead bounds the bytes that a scan holds beyond its current batch.
-	ReadAhead int
-}
-
-// Format returns the format with a name.
-func (e *Env) Format(name string) (codecs.Format, error) {
-	if f := e.Formats[name]; f != nil {
-		return f, nil
-	}
-	return nil, errs.Unsupported("file format %q is unknown: use \"parquet\" or \"vortex\"", name)
-}
 
 // A Table is the endless chain of versions under one name. It is safe for
 // concurrent use, and holds nothing that the store does not.
@@ -57,19 +37,27 @@ type Table struct {
 	*Env
 	Name string
 
-	known atomic.Pointer[position]
-	queue queue
+	known   atomic.Pointer[position]
+	lookups lookups
+	hinter  hinter
+	queue   queue
+	turns   turns
 }
 
 // NewTable does no I/O.
 func NewTable(env *Env, name string) *Table {
-	t := &Table{Env: env, Name: name}
+	t := &Table{Env: env, Name: name, lookups: lookups{running: make(chan struct{}, maxLookups)}}
 	t.known.Store(&position{state: new(manifest.State)})
 	return t
 }
 
 // Object returns the store's name for a path below the table's directory.
 func (t *Table) Object(path string) string { return t.Name + "/" + path }
+
+func belowTable(object string) string {
+	_, path, _ := strings.Cut(object, "/")
+	return path
+}
 
 // NewID returns a UUID that carries the time, and that time. Every file's name
 // starts with one, which is how cleanup knows its age without trusting a store's
@@ -129,22 +117,26 @@ func (t *Table) Uploads(ctx context.Context, head *manifest.State) ([]*manifest.
 	if err != nil {
 		return nil, err
 	}
-	var uploads []*manifest.Upload
-	for _, e := range entries {
-		if born, ok := Born(e.Name); !ok || born.Before(head.Cutoff) {
-			continue
-		}
-		u, err := t.Upload(ctx, e.Name[:len(e.Name)-len(path.Ext(e.Name))])
+	entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
+		born, ok := Born(e.Name)
+		return !ok || born.Before(head.Cutoff)
+	})
+	uploads := make([]*manifest.Upload, len(entries))
+	err = t.Wave(len(entries), func(i int) error {
+		u, err := t.Upload(ctx, strings.TrimSuffix(entries[i].Name, path.Ext(entries[i].Name)))
 		if err != nil {
-			return nil, fmt.Errorf("listing uploads: %w", err)
+			return fmt.Errorf("listing uploads: %w", err)
 		} else if u == nil {
-			continue
+			return nil
 		}
-		if entry, err := head.Committed(t.Source(ctx), u); err != nil {
-			return nil, err
-		} else if entry == nil {
-			uploads = append(uploads, u)
+		entry, err := head.Committed(t.Source(ctx), u)
+		if entry == nil {
+			uploads[i] = u
 		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return uploads, nil
+	return slices.DeleteFunc(uploads, func(u *manifest.Upload) bool { return u == nil }), nil
 }

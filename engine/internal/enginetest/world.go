@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,20 @@ func (c *Clock) Advance(d time.Duration) { c.elapsed.Add(int64(d)) }
 type World struct {
 	Store memory.Store
 	Clock Clock
+	// Far makes the store pass for a remote one.
+	Far bool
+	// Connect, if set, gives each server its way to a store that stands in for Store.
+	Connect func() store.Store
+
+	observe  sync.Once
+	observer store.Store
+}
+
+func (w *World) connect() store.Store {
+	if w.Connect != nil {
+		return w.Connect()
+	}
+	return &w.Store
 }
 
 // A Server is a DB of its own, whose calls to the store can be watched and failed.
@@ -49,7 +64,8 @@ type Server struct {
 // NewServer starts a server that knows nothing yet.
 func (w *World) NewServer(o engine.Options) *Server {
 	s := new(Server)
-	s.Store.Inner, s.Store.Decide = &w.Store, func(c faulty.Call) faulty.Fault {
+	s.Store.Inner, s.Store.Far = w.connect(), w.Far
+	s.Store.Decide = func(c faulty.Call) faulty.Fault {
 		if decide := *s.decide.Load(); decide != nil {
 			return decide(c)
 		}
@@ -57,7 +73,7 @@ func (w *World) NewServer(o engine.Options) *Server {
 	}
 	s.Intercept(nil)
 	if o.Now == nil {
-		o.Now = w.Clock.Now
+		o.Now, o.Sleep = w.Clock.Now, func(_ context.Context, d time.Duration) { w.Clock.Advance(d) }
 	}
 	s.DB = engine.Open(&s.Store, o)
 	s.Table = must(s.DB.Table(Name))
@@ -81,10 +97,10 @@ func Files(s store.Store, dir string) map[string]int64 {
 }
 
 // Unreferenced returns the objects that no retained version needs. It leaves out
-// the floor markers, which stay for good.
+// the floor markers, which stay for good, and the hint.
 func (w *World) Unreferenced(ctx context.Context) []string {
 	table := w.chain()
-	files, head := Files(&w.Store, Name), must(table.Head(ctx))
+	files, head := Files(table.Store, Name), must(table.Head(ctx))
 	for _, v := range head.Retained() {
 		delete(files, table.Object(chain.ManifestPath(v)))
 		err := must(table.At(ctx, head, v)).Walk(table.Source(ctx), func(manifest.Blob) bool { return false },
@@ -92,16 +108,22 @@ func (w *World) Unreferenced(ctx context.Context) []string {
 		must(v, err)
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
-		return must(path.Match(Name+"/_metadata/floor-*", name))
+		return must(path.Match(Name+"/_metadata/floor-*", name)) || name == table.Object(chain.HintPath)
 	})
 }
 
 // Head returns the latest manifest.
 func (w *World) Head(ctx context.Context) *manifest.State { return must(w.chain().Head(ctx)) }
 
+// chain knows nothing, and goes by no hint or lease.
 func (w *World) chain() *chain.Table {
-	return chain.NewTable(&chain.Env{Store: &w.Store, Metadata: cache.NewKeyed(64 << 20)}, Name)
+	w.observe.Do(func() { w.observer = near{w.connect()} })
+	return chain.NewTable(&chain.Env{Store: w.observer, Metadata: cache.NewKeyed(64 << 20)}, Name)
 }
+
+type near struct{ store.Store }
+
+func (near) Remote() bool { return false }
 
 // Entries returns the log after a version in order, that of expired versions included.
 func (w *World) Entries(ctx context.Context, head *manifest.State, after engine.Version) []*manifest.Entry {

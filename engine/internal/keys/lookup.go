@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
@@ -60,18 +61,28 @@ func find(ctx context.Context, v packed.View, in manifest.Range, keys []Key, fou
 		return err
 	}
 	p := probe{keys: keys, low: slices.Min(keys).bound(), high: slices.Max(keys).bound()}
-	var ids []int64
-	var askers []int
-	tables, err := p.narrow(ctx, v, in)
+	p.hashes = sync.OnceValue(p.hash)
+	narrowed, err := p.narrow(ctx, v, in)
 	if err != nil {
 		return err
 	}
-	err = tables.Each(v.Table.Source(ctx), manifest.Extent{Range: in}, func(table *manifest.KeyTable) error {
-		return p.search(ctx, v, table, func(key int, id int64) {
-			if id >= in.Start && id < in.End && !deleted.Contains(uint64(id)) {
-				ids, askers = append(ids, id), append(askers, key)
+	tables, err := narrowed.Select(v.Table.Source(ctx), manifest.Extent{Range: in})
+	if err != nil {
+		return err
+	}
+	var ids []int64
+	var askers []int
+	var mu sync.Mutex
+	err = v.Table.Wave(len(tables), func(i int) error {
+		matches, err := p.search(ctx, v, tables[i])
+		mu.Lock()
+		defer mu.Unlock()
+		for _, m := range matches {
+			if m.row >= in.Start && m.row < in.End && !deleted.Contains(uint64(m.row)) {
+				ids, askers = append(ids, m.row), append(askers, m.key)
 			}
-		})
+		}
+		return err
 	})
 	if err != nil || len(ids) == 0 {
 		return err
@@ -91,7 +102,22 @@ func find(ctx context.Context, v packed.View, in manifest.Range, keys []Key, fou
 type probe struct {
 	keys      []Key
 	low, high Key
-	hashes    []hashed // ascending; made once some table's bounds let them through
+	hashes    func() []hashed // ascending; made once some table's bounds let them through
+}
+
+// A match is a row that may have the key at an index.
+type match struct {
+	key int
+	row int64
+}
+
+func (p *probe) hash() []hashed {
+	hashes := make([]hashed, len(p.keys))
+	for i, key := range p.keys {
+		hashes[i] = hashed{hash: key.hash(), row: int64(i)}
+	}
+	slices.SortFunc(hashes, byHash)
+	return hashes
 }
 
 type hashed struct {
@@ -105,49 +131,51 @@ func byHash(a, b hashed) int { return cmp.Compare(a.hash, b.hash) }
 // narrow leaves out the parts of the list of tables that hold none of the keys.
 // Their bounds are values, which no manifest may hold, so they live in the cache.
 func (p *probe) narrow(ctx context.Context, v packed.View, in manifest.Range) (manifest.Section[manifest.KeyTable], error) {
-	type boundsOf manifest.Blob
-	tables := manifest.Section[manifest.KeyTable]{Tail: v.State.Keys.Tail}
-	for _, part := range v.State.Keys.Parts {
-		if !part.Overlaps(in) {
-			continue
-		}
-		bounds, err := cache.Load(ctx, v.Table.Metadata, boundsOf(part.Blob), func(ctx context.Context) (bounds []Key, _ int, err error) {
-			src, one := v.Table.Source(ctx), manifest.Section[manifest.KeyTable]{Parts: []manifest.Part{part}}
-			err = one.Each(src, manifest.Everything, func(table *manifest.KeyTable) error {
-				f, err := loadFilter(src, table)
-				if err == nil {
-					bounds = append(bounds, f.low, f.high)
-					bounds = []Key{slices.Min(bounds), slices.Max(bounds)}
-				}
-				return err
-			})
-			return bounds, 2 * boundBytes, err
-		})
-		if err != nil {
-			return tables, err
-		}
-		if bounds[0] <= p.high && p.low <= bounds[1] {
-			tables.Parts = append(tables.Parts, part)
-		}
-	}
-	return tables, nil
+	tables := v.State.Keys
+	tables.Parts = slices.DeleteFunc(slices.Clone(tables.Parts), func(part manifest.Part) bool { return !part.Overlaps(in) })
+	v.Table.Prefetch(len(tables.Parts), func(i int) error {
+		_, _, err := boundsOf(ctx, v, tables.Parts[i])
+		return err
+	})
+	var failed error
+	tables.Parts = slices.DeleteFunc(tables.Parts, func(part manifest.Part) bool {
+		low, high, err := boundsOf(ctx, v, part)
+		failed = cmp.Or(failed, err)
+		return p.high < low || high < p.low
+	})
+	return tables, failed
 }
 
-// search reports the rows of a table whose hashes match.
-func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTable, report func(key int, id int64)) error {
+func boundsOf(ctx context.Context, v packed.View, part manifest.Part) (low, high Key, _ error) {
+	type key manifest.Blob
+	bounds, err := cache.Load(ctx, v.Table.Metadata, key(part.Blob), func(ctx context.Context) ([2]Key, int, error) {
+		src, one := v.Table.Source(ctx), manifest.Section[manifest.KeyTable]{Parts: []manifest.Part{part}}
+		tables, err := one.Select(src, manifest.Everything)
+		ends := make([]Key, 2*len(tables))
+		err = cmp.Or(err, v.Table.Wave(len(tables), func(i int) error {
+			f, err := loadFilter(src, tables[i])
+			if err == nil {
+				ends[2*i], ends[2*i+1] = f.low, f.high
+			}
+			return err
+		}))
+		if err != nil {
+			return [2]Key{}, 0, err
+		}
+		return [2]Key{slices.Min(ends), slices.Max(ends)}, 2 * boundBytes, nil
+	})
+	return bounds[0], bounds[1], err
+}
+
+// search returns the rows of a table whose hashes match.
+func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTable) (matches []match, _ error) {
 	f, err := loadFilter(v.Table.Source(ctx), table)
 	if err != nil || f.high < p.low || p.high < f.low {
-		return err
-	}
-	if p.hashes == nil {
-		for i, key := range p.keys {
-			p.hashes = append(p.hashes, hashed{hash: key.hash(), row: int64(i)})
-		}
-		slices.SortFunc(p.hashes, byHash)
+		return nil, err
 	}
 	var passed []hashed
 	var blocks []int
-	for _, h := range p.hashes {
+	for _, h := range p.hashes() {
 		if !f.mayHold(h.hash) {
 			continue
 		}
@@ -159,7 +187,7 @@ func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTa
 		}
 	}
 	if len(blocks) == 0 {
-		return nil
+		return nil, nil
 	}
 	entries, err := f.readBlocks(ctx, v.Table, table, blocks)
 	for _, h := range passed {
@@ -167,10 +195,10 @@ func (p *probe) search(ctx context.Context, v packed.View, table *manifest.KeyTa
 			entries = entries[1:]
 		}
 		for i := 0; i < len(entries) && entries[i]>>offsetBits == h.hash; i++ {
-			report(int(h.row), table.Rows.Start+int64(entries[i]&offsetMask))
+			matches = append(matches, match{int(h.row), table.Rows.Start + int64(entries[i]&offsetMask)})
 		}
 	}
-	return err
+	return matches, err
 }
 
 // CheckDistinct refuses the first key that two rows of the views share. The views

@@ -65,17 +65,19 @@ func join(ctx context.Context, v packed.View, sink manifest.Sink, tables []manif
 	for _, table := range tables {
 		b.rows, newest = b.rows.Hull(table.Rows), max(newest, table.Version)
 	}
-	for _, table := range tables {
-		f, err := loadFilter(v.Table.Source(ctx), &table)
-		if err != nil {
-			return nil, err
+	filters, entries := make([]*filter, len(tables)), make([][]byte, len(tables))
+	err = v.Table.Wave(len(tables), func(i int) (err error) {
+		if filters[i], err = loadFilter(v.Table.Source(ctx), &tables[i]); err == nil {
+			entries[i], err = v.Table.ReadBlobs(ctx, tables[i].Entries)
 		}
-		data, err := v.Table.ReadBlobs(ctx, table.Entries)
-		if err != nil {
-			return nil, err
-		}
-		b.widen(f.low, f.high)
-		for _, entry := range arrow.GetData[uint64](data) {
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, table := range tables {
+		b.widen(filters[i].low, filters[i].high)
+		for _, entry := range arrow.GetData[uint64](entries[i]) {
 			if id := table.Rows.Start + int64(entry&offsetMask); !deleted.Contains(uint64(id)) {
 				b.entries = append(b.entries, entry&^offsetMask|uint64(id-b.rows.Start))
 			}

@@ -1,6 +1,7 @@
 package packed
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math/bits"
@@ -62,15 +63,25 @@ type binding struct {
 
 func loadBinding(src manifest.Source, f *manifest.File) (b binding, err error) {
 	b.Range = f.Rows.Range
-	if !f.Rows.Bits.IsZero() {
+	index := func() (err error) {
 		type indexAt int64
-		b.index, err = manifest.Load(src, f.Rows.Bits, indexAt(f.Rows.Base), func(data []byte) (*rankIndex, int, error) {
-			return newRankIndex(data, f.Rows.Base)
-		})
+		if !f.Rows.Bits.IsZero() {
+			b.index, err = manifest.Load(src, f.Rows.Bits, indexAt(f.Rows.Base), func(data []byte) (*rankIndex, int, error) {
+				return newRankIndex(data, f.Rows.Base)
+			})
+		}
+		return err
 	}
-	if err == nil && !f.Order.IsZero() {
-		b.order, err = manifest.Load(src, f.Order, "order", decodeOrder)
+	order := func() (err error) {
+		if !f.Order.IsZero() {
+			b.order, err = manifest.Load(src, f.Order, "order", decodeOrder)
+		}
+		return err
 	}
+	if f.Rows.Bits.Path != "" && f.Order.Path != "" {
+		src.Prefetch(2, func(i int) error { return []func() error{index, order}[i]() })
+	}
+	err = cmp.Or(index(), order())
 	return b, err
 }
 

@@ -20,6 +20,7 @@ func (s *scan) filter(ctx context.Context, t task) (arrow.RecordBatch, []task, e
 	if err != nil {
 		return nil, nil, err
 	}
+	w.prefetch(ctx, s.FilterColumns, true)
 	rows, err := w.trim(ctx, s.Filter, s.FilterColumns)
 	if err != nil || rows.Len() == 0 {
 		return nil, nil, err
@@ -34,10 +35,12 @@ func (s *scan) filter(ctx context.Context, t task) (arrow.RecordBatch, []task, e
 	}
 	p := &passed{window: w, columns: s.FilterColumns, values: make([]arrow.Array, len(s.FilterColumns))}
 	defer arrays.Release(p.values)
-	for i, c := range s.FilterColumns {
-		if p.values[i], err = w.read(ctx, c); err != nil {
-			return nil, nil, err
-		}
+	err = w.Table.Wave(len(p.values), func(i int) (err error) {
+		p.values[i], err = w.read(ctx, s.FilterColumns[i])
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
 	}
 	room := buffers.Dirty(4 * (rows.Len() + 64))
 	defer room.Release()

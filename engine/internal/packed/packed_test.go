@@ -106,3 +106,5 @@ func TestArgsortIsAStableSort(t *testing.T) {
 		require.Equal(t, want, argsort(values))
 	})
 }
+
+func (inline) Prefetch(int, func(int) error) {}

@@ -19,6 +19,7 @@ type plan struct {
 
 // A piece is what one file supplies.
 type piece struct {
+	file   *layer
 	reader codecs.Reader
 	shape  *manifest.Shape
 	rows   codecs.Rows
@@ -26,18 +27,19 @@ type piece struct {
 
 func (w *window) plan(ctx context.Context, field manifest.FieldID) (*plan, error) {
 	signature := w.signature(field)
+	w.planning.Lock()
+	defer w.planning.Unlock()
 	if p := w.plans[signature]; p != nil {
 		return p, nil
 	}
 	p := new(plan)
-	var err error
 	files, covered := w.holders(signature, w.rows.Range)
 	if len(files) == 1 && covered && files[0].Order.IsZero() && w.hidden == nil {
-		err = w.planWhole(ctx, p, files[0])
-	} else {
-		err = w.planLayers(ctx, p, files)
+		w.planWhole(p, files[0])
+	} else if err := w.planLayers(ctx, p, files); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	if err := w.open(ctx, p); err != nil {
 		return nil, err
 	}
 	if w.order != nil {
@@ -47,14 +49,20 @@ func (w *window) plan(ctx context.Context, field manifest.FieldID) (*plan, error
 	return p, nil
 }
 
-func (w *window) addPiece(ctx context.Context, p *plan, f *layer, rows codecs.Rows) error {
-	reader, err := f.open(ctx, w.View)
-	p.pieces = append(p.pieces, piece{reader, w.shapes[f.shape], rows})
-	return err
+func (w *window) addPiece(p *plan, f *layer, rows codecs.Rows) {
+	p.pieces = append(p.pieces, piece{file: f, shape: w.shapes[f.shape], rows: rows})
+}
+
+// open gives each piece its reader.
+func (w *window) open(ctx context.Context, p *plan) error {
+	return w.Table.Wave(len(p.pieces), func(i int) (err error) {
+		p.pieces[i].reader, err = p.pieces[i].file.open(ctx, w.View)
+		return err
+	})
 }
 
 // planWhole is the common case: one file holds all the rows, in order.
-func (w *window) planWhole(ctx context.Context, p *plan, f *layer) error {
+func (w *window) planWhole(p *plan, f *layer) {
 	rows := codecs.Rows{Start: int(w.rows.Start - f.Rows.Start), End: int(w.rows.End - f.Rows.Start)}
 	if w.rows.IDs != nil {
 		rows.Picks = make([]int, len(w.rows.IDs))
@@ -62,7 +70,7 @@ func (w *window) planWhole(ctx context.Context, p *plan, f *layer) error {
 			rows.Picks[i] = int(id - f.Rows.Start)
 		}
 	}
-	return w.addPiece(ctx, p, f, rows)
+	w.addPiece(p, f, rows)
 }
 
 // planLayers lets each file, newest first, claim the slots that are still free.
@@ -106,9 +114,7 @@ func (w *window) planLayers(ctx context.Context, p *plan, files []*layer) error 
 			starts = append(starts, int64(h.slot))
 			runs = append(runs, arrays.Run{Source: int32(len(p.pieces)), Start: int32(h.position), Len: int32(h.n)})
 		}
-		if err := w.addPiece(ctx, p, f, rows); err != nil {
-			return err
-		}
+		w.addPiece(p, f, rows)
 	}
 	p.runs = inSlotOrder(starts, runs, n)
 	if len(p.pieces) == 1 && len(p.runs) == 1 {

@@ -53,15 +53,18 @@ func (w *window) read(ctx context.Context, c Column) (arrow.Array, error) {
 		return p.pieces[0].read(ctx, c)
 	}
 	if dimension := p.dimension(c); dimension > 0 {
-		return p.scatter(ctx, c, w.length(), dimension)
+		return w.scatter(ctx, p, c, dimension)
 	}
 	parts, sources := make([]arrow.Array, len(p.pieces)), make([]arrow.ArrayData, len(p.pieces))
 	defer arrays.Release(parts)
-	for i, piece := range p.pieces {
-		if parts[i], err = piece.read(ctx, c); err != nil {
-			return nil, err
+	err = w.Table.Wave(len(parts), func(i int) (err error) {
+		if parts[i], err = p.pieces[i].read(ctx, c); err == nil {
+			sources[i] = parts[i].Data()
 		}
-		sources[i] = parts[i].Data()
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return arrays.Gather(c.Plain, sources, p.runs), nil
 }
@@ -101,7 +104,8 @@ func (p *plan) dimension(c Column) int {
 }
 
 // scatter has each file put its vectors straight into the result.
-func (p *plan) scatter(ctx context.Context, c Column, n, dimension int) (arrow.Array, error) {
+func (w *window) scatter(ctx context.Context, p *plan, c Column, dimension int) (arrow.Array, error) {
+	n := w.length()
 	next := make([]int, len(p.pieces)+1) // where each piece's next row is listed
 	for _, r := range p.runs {
 		next[r.Source+1] += int(r.Len)
@@ -123,14 +127,17 @@ func (p *plan) scatter(ctx context.Context, c Column, n, dimension int) (arrow.A
 		}
 	}
 	elem := c.Plain.(arrow.ListLikeType).Elem()
-	out, first := buffers.Dirty(n*dimension*arrays.Width(elem)), 0
-	for i, piece := range p.pieces {
-		err := piece.reader.(codecs.DenseReader).Scatter(ctx, piece.column(c.ID), positions[first:next[i]], out.Bytes(), slots[first:next[i]])
-		if err != nil {
-			out.Release()
-			return nil, err
+	out := buffers.Dirty(n * dimension * arrays.Width(elem))
+	err := w.Table.Wave(len(p.pieces), func(i int) error {
+		piece, first := &p.pieces[i], 0
+		if i > 0 {
+			first = next[i-1]
 		}
-		first = next[i]
+		return piece.reader.(codecs.DenseReader).Scatter(ctx, piece.column(c.ID), positions[first:next[i]], out.Bytes(), slots[first:next[i]])
+	})
+	if err != nil {
+		out.Release()
+		return nil, err
 	}
 	bufs := []*memory.Buffer{nil}
 	switch c.Plain.ID() {

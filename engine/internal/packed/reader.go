@@ -45,7 +45,11 @@ func (v View) Read(ctx context.Context, s Scan) *Reader {
 		s.Schema = SchemaOf(s.Columns, nil)
 	}
 	r := &Reader{scan: scan{s, v}, ahead: 1}
-	if s.Limit <= 0 {
+	switch {
+	case s.Limit > 0:
+	case v.Table.Store.Remote():
+		r.widen(15)
+	default:
 		r.widen(max(runtime.GOMAXPROCS(0), 2) - 1)
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
@@ -85,16 +89,12 @@ func (r *Reader) Next() bool {
 		if j.done == nil {
 			r.work(j) // Small reads never leave the caller's goroutine.
 			if r.Limit > 0 {
-				r.widen(1)
+				r.grow()
 			}
 		} else {
 			r.await(j)
 		}
-		split := make([]*job, len(j.split))
-		for i, t := range j.split {
-			split[i] = &job{task: t}
-		}
-		r.jobs, r.batch, r.err = slices.Replace(r.jobs, 0, 1, split...), j.batch, j.err
+		r.jobs, r.batch, r.err = slices.Replace(r.jobs, 0, 1, j.parts()...), j.batch, j.err
 	}
 	if r.batch == nil {
 		r.err = r.view.Table.Explain(r.ctx, r.view.State.Version, r.err)
@@ -114,7 +114,7 @@ func (r *Reader) Next() bool {
 // a slow consumer's batches are still in the CPU's cache when it gets to them.
 func (r *Reader) await(j *job) {
 	if !j.finished() {
-		r.widen(1)
+		r.grow()
 		<-j.done
 	} else if last := min(r.ahead, len(r.jobs)) - 1; r.ahead > 2 && r.jobs[last].finished() {
 		r.widen(-1)
@@ -127,6 +127,24 @@ func (j *job) finished() bool {
 		return true
 	default:
 		return false
+	}
+}
+
+// parts returns the jobs that a finished job has split into.
+func (j *job) parts() []*job {
+	jobs := make([]*job, len(j.split))
+	for i, t := range j.split {
+		jobs[i] = &job{task: t}
+	}
+	return jobs
+}
+
+// grow answers a wait. A remote store's answers come in waves, with one wait each.
+func (r *Reader) grow() {
+	if r.view.Table.Store.Remote() {
+		r.widen(r.ahead)
+	} else {
+		r.widen(1)
 	}
 }
 
@@ -145,6 +163,10 @@ func (r *Reader) schedule() bool {
 		r.jobs = append(r.jobs, &job{task: t})
 	}
 	for i := 1; i < min(r.ahead, len(r.jobs)); i++ {
+		if j := r.jobs[i]; j.finished() && j.split != nil && j.err == nil {
+			// Its parts would otherwise wait until all before them were consumed.
+			r.jobs = slices.Replace(r.jobs, i, i+1, j.parts()...)
+		}
 		if j := r.jobs[i]; j.done == nil {
 			j.done = make(chan struct{})
 			r.workers.Go(func() {
@@ -157,9 +179,21 @@ func (r *Reader) schedule() bool {
 }
 
 func (r *Reader) work(j *job) {
-	defer errs.Recover(&j.err, fmt.Errorf, "reading")
-	if j.err = r.ctx.Err(); j.err == nil {
-		j.batch, j.split, j.err = r.run(r.ctx, j.task)
+	t := r.view.Table
+	run := func() {
+		defer errs.Recover(&j.err, fmt.Errorf, "reading")
+		j.err = t.Reread(r.ctx, func(ctx context.Context) (err error) {
+			if err = ctx.Err(); err == nil {
+				j.batch, j.split, err = r.run(ctx, j.task)
+			}
+			return err
+		})
+	}
+	// A scan's first job may be all of it, and then it is as urgent as a take.
+	if r.Take != nil || j.done == nil && r.count == 0 {
+		run()
+	} else if err := t.Lanes.Run(r.ctx, run); err != nil {
+		j.err = err
 	}
 }
 

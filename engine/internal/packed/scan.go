@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -206,6 +207,7 @@ func (s *scan) fetch(ctx context.Context, t task) (arrow.RecordBatch, []task, er
 		return nil, nil, err
 	}
 	t.layers = w.layers
+	w.prefetch(ctx, s.Columns, false)
 	if n, err := s.cut(ctx, w); err != nil || n > 1 {
 		return nil, t.split(n), err
 	}
@@ -216,17 +218,21 @@ func (s *scan) fetch(ctx context.Context, t task) (arrow.RecordBatch, []task, er
 func (s *scan) batch(ctx context.Context, n int, read func(context.Context, Column) (arrow.Array, error), whole func() task) (arrow.RecordBatch, []task, error) {
 	values := make([]arrow.Array, len(s.Columns))
 	defer arrays.Release(values)
-	for i, c := range s.Columns {
-		plain, err := read(ctx, c)
+	var overflow atomic.Bool
+	err := s.view.Table.Wave(len(values), func(i int) error {
+		plain, err := read(ctx, s.Columns[i])
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
-		values[i], err = c.present(s.view.Table.Source(ctx), plain)
-		if errors.Is(err, cast.ErrOverflow) && n > 1 {
-			return nil, whole().split(2), nil // Fewer rows need a smaller dictionary.
-		} else if err != nil {
-			return nil, nil, err
+		if values[i], err = s.Columns[i].present(s.view.Table.Source(ctx), plain); errors.Is(err, cast.ErrOverflow) {
+			overflow.Store(true)
 		}
+		return err
+	})
+	if overflow.Load() && n > 1 {
+		return nil, whole().split(2), nil // Fewer rows need a smaller dictionary.
+	} else if err != nil {
+		return nil, nil, err
 	}
 	return array.NewRecordBatch(s.Schema, values, int64(n)), nil, nil
 }

@@ -8,6 +8,7 @@ package packed
 import (
 	"bytes"
 	"context"
+	"sync"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -108,8 +109,18 @@ func (v View) Deleted(ctx context.Context) (*manifest.Bitmap, error) {
 	}
 	k := key{unsafe.SliceData(deletes.Parts), unsafe.SliceData(deletes.Tail), deletes.Len()}
 	return cache.Load(ctx, v.Table.Metadata, k, func(ctx context.Context) (*manifest.Bitmap, int, error) {
-		rows, err := v.State.Deleted(v.Table.Source(ctx), manifest.Everything)
-		return rows, int(rows.GetSizeInBytes()), err
+		src := v.Table.Source(ctx)
+		if v.Table.Store.Remote() && len(v.State.Files.Parts) <= 16 {
+			// The caller goes on to the files, and need not wait again for their list.
+			var listing sync.WaitGroup
+			defer listing.Wait()
+			listing.Go(func() { _, _ = v.State.Files.Select(src, manifest.Everything) })
+		}
+		rows, err := v.State.Deleted(src, manifest.Everything)
+		if err != nil {
+			return nil, 0, err
+		}
+		return rows, int(rows.GetSizeInBytes()), nil
 	})
 }
 

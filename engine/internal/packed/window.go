@@ -3,6 +3,7 @@ package packed
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"example.com/grebe/codecs"
@@ -19,7 +20,8 @@ type window struct {
 	hidden *manifest.Bitmap
 
 	*layers
-	plans map[string]*plan // by the shapes that hold a field; a group shares one
+	planning sync.Mutex       // Columns are read from a remote store all at once.
+	plans    map[string]*plan // by the shapes that hold a field; a group shares one
 }
 
 // layers are the files of a window. The windows that it is split into share
@@ -53,6 +55,40 @@ func (v View) layersOf(ctx context.Context, rows Rows) (*layers, error) {
 	}
 	return l, err
 }
+
+// prefetch loads from a remote store, in one wave, all that reading some columns
+// will need to know of their files. A file with scattered rows may prove to hold
+// none that are wanted, so those are opened only if they are few.
+func (w *window) prefetch(ctx context.Context, columns []Column, zones bool) {
+	if !w.Table.Store.Remote() {
+		return
+	}
+	const few = 256
+	var steps []func() error
+	src, seen := w.Table.Source(ctx), map[*layer]bool{}
+	for _, c := range columns {
+		files, _ := w.holders(w.signature(c.ID), w.rows.Range)
+		for _, f := range files {
+			if zones && !f.Stats.IsZero() {
+				steps = append(steps, func() error {
+					return errorOf(loadZones(src, f.Stats, slices.Index(w.shapes[f.shape].Fields, c.ID)))
+				})
+			}
+			if seen[f] {
+				continue
+			}
+			if seen[f] = true; f.binding.Load() == nil && (f.Rows.Bits.Path != "" || f.Order.Path != "") {
+				steps = append(steps, func() error { return errorOf(f.bound(src)) })
+			}
+			if f.reader.Load() == nil && (f.Rows.Bits.IsZero() || len(files) <= few) {
+				steps = append(steps, func() error { return errorOf(f.open(ctx, w.View)) })
+			}
+		}
+	}
+	w.Table.Prefetch(len(steps), func(i int) error { return steps[i]() })
+}
+
+func errorOf[T any](_ T, err error) error { return err }
 
 func (l *layer) bound(src manifest.Source) (binding, error) {
 	if l.Rows.Bits.IsZero() && l.Order.IsZero() {

@@ -30,7 +30,7 @@ type Put struct {
 
 // Prepare does the work that depends on the size of the uploads.
 func (p *Put) Prepare(ctx context.Context, head packed.View) error {
-	p.base = head
+	p.base, p.upserts = head, nil
 	var previews []packed.View
 	for _, u := range p.Uploads {
 		if err := head.State.CheckUpload(u); err != nil {

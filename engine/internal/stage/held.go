@@ -32,14 +32,19 @@ func (w *Writer) classify(head *manifest.State) {
 		dt, ok := c.field.Type.(*arrow.DictionaryType)
 		return ok && dt.Ordered && c.Categories.IsZero()
 	}
-	if w.Mode != manifest.Append || w.ID != "" || !head.Exists() || slices.ContainsFunc(w.columns, lacksCategories) {
+	if w.Mode != manifest.Append || !head.Exists() || slices.ContainsFunc(w.columns, lacksCategories) {
 		return
 	}
 	var sent []any
 	for _, c := range w.columns {
 		sent = append(sent, c.index, c.ID)
 	}
-	w.kind = Kind{head.Epoch, string(head.Schema.Bytes()), fmt.Sprint(sent...), fmt.Sprintf("%#v", w.Options)}
+	w.kind = Kind{head.Epoch, string(head.Schema.Bytes()), fmt.Sprint(sent...), fmt.Sprintf("%#v", w.anonymous())}
+}
+
+func (o Options) anonymous() Options {
+	o.ID = ""
+	return o
 }
 
 // hold keeps plain columns, indexed as they were sent, and passes on all that it
@@ -81,7 +86,11 @@ func (w *Writer) dropHeld() {
 // as they are.
 func Join(ctx context.Context, writers []*Writer) (*Writer, error) {
 	first := writers[0]
-	joined, err := NewWriter(ctx, first.view.Table, first.sent, first.Options)
+	head, err := first.view.Table.Lately(ctx) // Each of the writers has seen the latest.
+	if err != nil {
+		return nil, err
+	}
+	joined, err := newWriter(ctx, first.view.Table, head, first.sent, first.anonymous())
 	if err != nil {
 		return nil, err
 	}

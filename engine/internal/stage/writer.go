@@ -49,6 +49,10 @@ func NewWriter(ctx context.Context, t *chain.Table, schema *arrow.Schema, o Opti
 	if err != nil {
 		return nil, err
 	}
+	return newWriter(ctx, t, head, schema, o)
+}
+
+func newWriter(ctx context.Context, t *chain.Table, head *manifest.State, schema *arrow.Schema, o Options) (_ *Writer, err error) {
 	if !head.Exists() && (o.Mode == manifest.Backfill || o.ReadVersion != 0) {
 		return nil, errs.NotFound("table %q does not exist", t.Name)
 	}

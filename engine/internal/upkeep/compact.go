@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -27,6 +28,8 @@ type Compactor struct {
 	Background bool
 	// Pace, if set, is told of the bytes written, and may make the work wait.
 	Pace func(ctx context.Context, bytes int) error
+	// Claim, if set, is taken before any file is rewritten.
+	Claim *Claim
 }
 
 // A CompactReport says what a compaction did.
@@ -56,6 +59,9 @@ func (c Compactor) Run(ctx context.Context) (report CompactReport, err error) {
 		r := round{Compactor: c, view: packed.View{Table: c.Table, State: head}, began: began}
 		r.id, r.started = c.Table.NewID()
 		entry, err := r.run(ctx)
+		if errors.Is(err, errReplan) {
+			continue
+		}
 		if err != nil || entry == nil {
 			return report, c.Table.ExplainWrite(ctx, head.Version, r.started, err)
 		}
@@ -75,6 +81,9 @@ func (c Compactor) Run(ctx context.Context) (report CompactReport, err error) {
 	}
 	return report, nil
 }
+
+// errReplan follows the taking of a claim, whose last holder may have just done the work.
+var errReplan = errors.New("the plan may be out of date")
 
 // A round makes one commit, from one version.
 type round struct {
@@ -103,6 +112,9 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 	jobs, err := r.plan(ctx, layers)
 	if err != nil {
 		return nil, err
+	}
+	if len(jobs) > 0 && r.Claim != nil && r.Claim.held == nil {
+		return nil, cmp.Or(r.Claim.hold(ctx), errReplan)
 	}
 	r.edit.Base = r.view.State.Version
 	err = r.Table.WithSidecar(ctx, chain.StatsDir, r.id, func(sink manifest.Sink) error {
@@ -180,6 +192,9 @@ func (r *round) rewrite(ctx context.Context, sink manifest.Sink, j job) error {
 	}
 	ids := j.rows.ManyIterator()
 	err = r.view.Each(ctx, packed.Scan{Columns: columns, Set: j.rows}, func(batch arrow.RecordBatch) error {
+		if err := r.Claim.hold(ctx); err != nil {
+			return err
+		}
 		if r.Pace != nil {
 			bytes := 0
 			for _, c := range batch.Columns() {

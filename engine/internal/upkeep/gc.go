@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"sort"
 	"time"
 
@@ -169,18 +170,31 @@ func (r *references) add(ctx context.Context, t *chain.Table, head *manifest.Sta
 	if r.paths == nil {
 		*r = references{map[string]bool{}, map[manifest.Blob]bool{}, map[manifest.Version]bool{}}
 	}
-	for _, v := range head.Retained() {
-		if !pick(v) || r.versions[v] {
-			continue
-		}
-		state, err := t.At(ctx, head, v)
+	versions := slices.DeleteFunc(head.Retained(), func(v manifest.Version) bool { return !pick(v) || r.versions[v] })
+	return eachVersion(ctx, t, head, versions, func(v manifest.Version, state *manifest.State, err error) error {
 		if err == nil {
 			err = state.Walk(t.Source(ctx), seenOnce(r.parts), func(b manifest.Blob) { r.paths[b.Path] = true })
 		}
-		if err != nil {
-			return t.Explain(ctx, v, err)
-		}
 		r.versions[v] = true
+		return t.Explain(ctx, v, err)
+	})
+}
+
+// eachVersion visits some versions in order, each with its state or why it has none.
+func eachVersion(ctx context.Context, t *chain.Table, head *manifest.State, versions []manifest.Version,
+	visit func(manifest.Version, *manifest.State, error) error,
+) error {
+	for wave := range slices.Chunk(versions, 128) {
+		t.Prefetch(len(wave), func(i int) error {
+			_, err := t.At(ctx, head, wave[i])
+			return err
+		})
+		for _, v := range wave {
+			state, err := t.At(ctx, head, v)
+			if err := visit(v, state, err); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -197,7 +211,7 @@ func seenOnce(seen map[manifest.Blob]bool) func(manifest.Blob) bool {
 // list returns the paths to delete. Files that Grebe did not name are left alone.
 func (c Collector) list(ctx context.Context, keep manifest.Retention, spent, live references) (report GCReport, garbage []string, err error) {
 	report.Floor = max(keep.Floor, 1)
-	for _, dir := range []string{chain.UploadsDir, chain.DataDir, chain.DeltaDir, chain.StatsDir, chain.PartsDir, chain.MetadataDir} {
+	for _, dir := range []string{chain.UploadsDir, chain.DataDir, chain.DeltaDir, chain.StatsDir, chain.PartsDir, chain.ClaimsDir, chain.MetadataDir} {
 		entries, err := c.Table.Store.List(ctx, c.Table.Object(dir))
 		if err != nil {
 			return report, nil, err
@@ -208,6 +222,8 @@ func (c Collector) list(ctx context.Context, keep manifest.Retention, spent, liv
 			switch version, isManifest := chain.ManifestVersion(name); {
 			case isManifest && !keep.Retains(version):
 				report.Versions++
+			case lapsed(name, c.Table.Now()):
+				report.Files++
 			case e.Dir || !ours || live.paths[name] || !spent.paths[name] && !born.Before(keep.Cutoff):
 				continue
 			case dir == chain.UploadsDir:
@@ -223,7 +239,7 @@ func (c Collector) list(ctx context.Context, keep manifest.Retention, spent, liv
 
 func (c Collector) delete(ctx context.Context, paths []string) error {
 	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(16)
+	work.SetLimit(64)
 	for _, name := range paths {
 		work.Go(func() error { return c.Table.Store.Delete(ctx, c.Table.Object(name)) })
 	}

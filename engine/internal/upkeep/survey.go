@@ -32,6 +32,7 @@ func survey(ctx context.Context, v packed.View) ([]layer, error) {
 		return nil, err
 	}
 	slices.SortFunc(files, manifest.Newest)
+	manifest.Prefetch(v.Table.Source(ctx), len(files), func(i int) *manifest.RowSet { return &files[i].Rows })
 	layers, bound := make([]layer, len(files)), map[string]int64{}
 	for _, f := range files {
 		bound[f.Path()] += f.Rows.Count

@@ -36,7 +36,7 @@ type verifier struct {
 // every cache, and checks it against its checksums. Damage is reported, not
 // returned as an error.
 func Verify(ctx context.Context, t *chain.Table) (VerifyReport, error) {
-	env := *t.Env
+	ctx, env := store.Uncached(ctx), *t.Env
 	env.Data, env.Metadata = nil, cache.NewKeyed(64<<20)
 	v := verifier{table: chain.NewTable(&env, t.Name), problems: map[string]bool{}}
 	v.parts, v.blobs, v.files = map[manifest.Blob]bool{}, map[manifest.Blob]bool{}, map[manifest.Blob]bool{}
@@ -47,18 +47,17 @@ func Verify(ctx context.Context, t *chain.Table) (VerifyReport, error) {
 		return v.VerifyReport, err
 	}
 	v.Version = head.Version
-	for _, version := range head.Retained() {
+	err = eachVersion(ctx, v.table, head, head.Retained(), func(version manifest.Version, state *manifest.State, err error) error {
 		v.Versions++
 		from := origin{version: version}
-		state, err := v.table.At(ctx, head, version)
 		if err == nil {
 			err = v.check(ctx, from, state)
 		}
-		if err := v.note(ctx, from, err); err != nil {
-			return v.VerifyReport, err
-		}
+		return v.note(ctx, from, err)
+	})
+	if err == nil {
+		err = v.checkUploads(ctx, head)
 	}
-	err = v.checkUploads(ctx, head)
 	return v.VerifyReport, err
 }
 
@@ -126,7 +125,7 @@ func checkFile(ctx context.Context, v packed.View, f *manifest.File) error {
 		return err
 	}
 	file, sum := codecs.File{Store: v.Table.Store, Name: v.Table.Object(f.Path())}, uint32(0)
-	buf := make([]byte, min(f.Size(), 4<<20))
+	buf := make([]byte, min(f.Size(), 32<<20))
 	for at := int64(0); at < f.Size(); at += int64(len(buf)) {
 		buf = buf[:min(int64(len(buf)), f.Size()-at)]
 		if err := file.Read(ctx, []store.Range{{Offset: at, Buf: buf}}); err != nil {

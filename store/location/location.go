@@ -3,13 +3,16 @@ package location
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
 	"example.com/grebe/store"
+	"example.com/grebe/store/gcs"
 	"example.com/grebe/store/local"
+	"example.com/grebe/store/remote"
+	"example.com/grebe/store/s3"
 )
 
 // Options apply to remote stores. A directory ignores them.
@@ -30,15 +33,55 @@ type Store interface {
 	io.Closer
 }
 
-// Open returns the store at a location.
-func Open(_ context.Context, location string, _ Options) (Store, error) {
-	dir := strings.TrimPrefix(location, "file://")
-	if strings.Contains(dir, "://") {
-		return nil, errors.New("a store is a directory or a file:// URL")
+// Open returns the store at a location: a directory, or a file://, s3:// or gs://
+// URL. It sends no request to a remote store.
+//
+// A location that Open accepts holds no credentials, and so is safe to show. One
+// that it refuses may, and is not quoted in the error.
+func Open(ctx context.Context, location string, o Options) (Store, error) {
+	if dir := strings.TrimPrefix(location, "file://"); !strings.Contains(dir, "://") {
+		s, err := local.Open(dir)
+		if err != nil {
+			return nil, err
+		}
+		return s, nil
 	}
-	s, err := local.Open(dir)
+	a, err := parse(location)
+	if err != nil {
+		return nil, err
+	}
+	backend, err := a.connect(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	s, err := remote.New(backend, remote.Options{
+		Prefix: a.prefix, Bucket: backend.String(),
+		CacheBytes: o.CacheBytes, DiskCacheDir: o.DiskCacheDir, DiskCacheBytes: o.DiskCacheBytes,
+	})
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+type backend interface {
+	remote.Backend
+	fmt.Stringer
+}
+
+func (a address) connect(ctx context.Context, o Options) (backend, error) {
+	if a.scheme == "gs" {
+		return gcs.New(ctx, gcs.Config{
+			Bucket: a.bucket, Endpoint: a.options.Get("endpoint"),
+			Anonymous: a.options.Get("anonymous") == "true", Transport: o.Transport,
+		})
+	}
+	c := s3.Config{
+		Bucket: a.bucket, Endpoint: a.options.Get("endpoint"), Region: a.options.Get("region"),
+		OSS: a.options.Get("oss") == "true", Transport: o.Transport,
+	}
+	if a.options.Has("path-style") {
+		c.PathStyle = new(a.options.Get("path-style") == "true")
+	}
+	return s3.New(ctx, c)
 }

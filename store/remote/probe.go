@@ -1,0 +1,94 @@
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"example.com/grebe/store"
+)
+
+const (
+	// probePrefix starts the names of the objects that the probe makes. Listings
+	// leave them out.
+	probePrefix = ".grebe-probe-"
+	probeRacers = 4
+)
+
+// ErrUnconditional reports a service that let a write take a name that was not free.
+var ErrUnconditional = errors.New("the store ignores the condition that a name be free, " +
+	"so commits could overwrite each other; it can only be read")
+
+// A probe remembers whether the service honours the condition that commits rest on.
+type probe struct {
+	turn            semaphore
+	passed, refused atomic.Bool
+}
+
+// checkCondition probes the service until there is a verdict.
+func (s *Store) checkCondition(ctx context.Context) error {
+	p := &s.probe
+	if p.passed.Load() {
+		return nil
+	}
+	if err := p.turn.acquire(ctx); err != nil {
+		return err
+	}
+	defer p.turn.release()
+	if p.passed.Load() {
+		return nil
+	}
+	if p.refused.Load() {
+		return ErrUnconditional
+	}
+	err := s.runProbe(ctx)
+	p.passed.Store(err == nil)
+	p.refused.Store(errors.Is(err, ErrUnconditional))
+	return err
+}
+
+// runProbe races for a fresh name, then tries it once more. Passing does not prove
+// the service atomic, but services that are not have failed this way.
+func (s *Store) runProbe(ctx context.Context) error {
+	key := s.prefix + probePrefix + rand.Text()
+	results := make([]error, probeRacers+1)
+	try := func(i int) { results[i] = s.put(ctx, key, rand.Text(), []byte{byte(i)}) }
+	var racers sync.WaitGroup
+	for i := range probeRacers {
+		racers.Go(func() { try(i) })
+	}
+	racers.Wait()
+	if winners, err := tally(results[:probeRacers]); winners == 0 && err != nil {
+		return err
+	}
+	try(probeRacers)
+
+	// A writer need not have the right to delete.
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
+	defer cancel()
+	_ = s.request(cleanup, 0, func(ctx context.Context) error { return s.backend.Delete(ctx, key) })
+
+	switch winners, err := tally(results); {
+	case winners > 1:
+		return ErrUnconditional
+	case winners == 0 && err == nil:
+		return errors.New("the store refused to create an object under a free name")
+	default:
+		return err
+	}
+}
+
+// tally counts the writes that succeeded, and returns a failure other than losing.
+func tally(results []error) (winners int, failure error) {
+	for _, err := range results {
+		if err == nil {
+			winners++
+		} else if !errors.Is(err, store.ErrExist) {
+			failure = fmt.Errorf("testing conditional writes: %w", err)
+		}
+	}
+	return winners, failure
+}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"testing"
 
@@ -58,6 +59,10 @@ func ranges(t *testing.T, s store.Store) {
 
 func missing(t *testing.T, s store.Store) {
 	require.NoError(t, store.Put(t.Context(), s, "file", nil))
+	empty, err := s.Get(t.Context(), "file")
+	require.NoError(t, err)
+	require.Empty(t, empty)
+	require.ErrorIs(t, s.Read(t.Context(), "file", []store.Range{{Buf: make([]byte, 1)}}), store.ErrShort)
 	for _, name := range []string{"none", "no/such/object", "file/below"} {
 		_, err := s.Get(t.Context(), name)
 		require.ErrorIs(t, err, store.ErrNotExist)
@@ -135,6 +140,18 @@ func listAndDelete(t *testing.T, s store.Store) {
 func names(t *testing.T, s store.Store) {
 	for _, name := range []string{"../out", "/abs", "a/../../out", "a//b", ""} {
 		require.Error(t, store.Put(t.Context(), s, name, nil), name)
+	}
+	// These need escaping in a URL, a signature or XML.
+	for i, name := range []string{"a b", "a+b", "a%20b", "a?b=c#d", "a&<b>", "größe"} {
+		dir := strconv.Itoa(i) + name
+		require.NoError(t, store.Put(t.Context(), s, dir+"/"+name, []byte(name)), name)
+		got, err := s.Get(t.Context(), dir+"/"+name)
+		require.NoError(t, err)
+		require.Equal(t, name, string(got))
+		entries, err := s.List(t.Context(), dir)
+		require.NoError(t, err)
+		require.Len(t, entries, 1)
+		require.Equal(t, name, entries[0].Name)
 	}
 }
 

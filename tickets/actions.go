@@ -2,6 +2,7 @@ package tickets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -53,6 +54,9 @@ func (d Delete) Run(ctx context.Context, t *engine.Table) (engine.Result, error)
 	deletion := engine.Deletion{Filter: d.Filter, Rows: d.Rows, ID: d.ID}
 	if d.Keys != nil {
 		s, err := t.Latest(ctx)
+		if d.ID != "" && errors.Is(err, engine.ErrNotFound) {
+			s, err = beforeDrop(ctx, t, err) // A repeat is recognised by its decoded keys.
+		}
 		if err != nil {
 			return engine.Result{}, err
 		}
@@ -95,6 +99,9 @@ func (a Alter) Run(ctx context.Context, t *engine.Table) (_ engine.Result, err e
 		}
 		change.Add = append(change.Add, arrow.Field{Name: c.Name, Type: dt})
 	}
+	if err := CheckWidth(change.Add); err != nil {
+		return engine.Result{}, err
+	}
 	for name, to := range a.Widen {
 		if change.Widen[name], err = typename.Parse(to); err != nil {
 			return engine.Result{}, fmt.Errorf("column %q: %w", name, err)
@@ -115,6 +122,9 @@ type Tag struct {
 
 // Name implements [Action].
 func (Tag) Name() string { return "tag" }
+
+// Destructive implements [Request].
+func (g Tag) Destructive() bool { return g.Replace || g.Delete }
 
 // Run implements [Action].
 func (g Tag) Run(ctx context.Context, t *engine.Table) (engine.Result, error) {

@@ -1,9 +1,11 @@
 package tickets
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +51,21 @@ func (keys Keys) decode(s *engine.Snapshot) ([]arrow.Array, error) {
 		columns[c] = b.NewArray()
 	}
 	return columns, nil
+}
+
+// beforeDrop returns the last version of a dropped table, or else the error missing.
+func beforeDrop(ctx context.Context, t *engine.Table, missing error) (*engine.Snapshot, error) {
+	const recent = 16 // Only upkeep and tags commit after a drop.
+	log, err := t.Log(ctx, 0, recent)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range slices.Backward(log) {
+		if s, err := t.Snapshot(ctx, engine.At{Version: entry.Version}); !errors.Is(err, engine.ErrNotFound) {
+			return s, err
+		}
+	}
+	return nil, missing
 }
 
 func splitKey(key jsontext.Value, fields []arrow.Field) (values []jsontext.Value, err error) {

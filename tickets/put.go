@@ -46,6 +46,9 @@ type Put struct {
 	Resolution
 }
 
+// Destructive implements [Request].
+func (p Put) Destructive() bool { return p.ReplaceSchema }
+
 // A PutResult has the version that a put made, or the upload that it staged.
 type PutResult struct {
 	Version engine.Version `json:"version,omitzero"`

@@ -16,9 +16,6 @@ import (
 	"example.com/grebe/internal/errs"
 )
 
-// MaxPartitions is the most endpoints that one read is split into.
-const MaxPartitions = 100_000
-
 // When chooses a version by number, tag or time; by default the latest.
 type When struct {
 	Version Version   `json:"version,omitzero"`
@@ -85,7 +82,11 @@ func (ids *RowIDs) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		return errs.Invalid("it must be a list of row IDs")
 	}
 	inner := bytes.TrimSpace(list[1 : len(list)-1])
-	if *ids = make(RowIDs, 0, bytes.Count(inner, []byte(","))+1); len(inner) == 0 {
+	n := bytes.Count(inner, []byte(",")) + 1
+	if err := atMost(MaxRows, n, "row IDs"); err != nil {
+		return err
+	}
+	if *ids = make(RowIDs, 0, n); len(inner) == 0 {
 		return nil
 	}
 	for item := range bytes.SplitSeq(inner, []byte(",")) {

@@ -17,11 +17,14 @@ import (
 	"example.com/grebe/internal/errs"
 )
 
-// MaxBytes is the largest request, which is room for millions of row IDs.
-const MaxBytes = 64 << 20
-
 // A Request is addressed to a table.
-type Request interface{ TableName() string }
+type Request interface {
+	TableName() string
+	// Destructive reports whether the request goes beyond others of its kind, and
+	// takes away columns or what keeps a version from cleanup.
+	Destructive() bool
+	checkLimits() error
+}
 
 // Target is the part that every request has.
 type Target struct {
@@ -30,6 +33,9 @@ type Target struct {
 
 // TableName implements [Request].
 func (t Target) TableName() string { return t.Table }
+
+// Destructive implements [Request].
+func (Target) Destructive() bool { return false }
 
 // Parse decodes a request. A field that is unknown, repeated or of the wrong type
 // is an error, and null is the same as leaving a field out.
@@ -43,6 +49,9 @@ func Parse[R Request](data []byte) (R, error) {
 	}
 	if request.TableName() == "" {
 		return request, errs.Invalid("malformed request: field \"table\" is missing")
+	}
+	if err := request.checkLimits(); err != nil {
+		return request, fmt.Errorf("the request is too large: %w", err)
 	}
 	return request, nil
 }

@@ -1,11 +1,18 @@
 package tickets
 
 import (
+	"errors"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	arrowmemory "github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"example.com/grebe/engine"
+	"example.com/grebe/store/memory"
 )
 
 func FuzzAReadSurvivesEncoding(f *testing.F) {
@@ -47,4 +54,88 @@ func TestRowIDsAreExactAndEmptyIsNotAbsent(t *testing.T) {
 func TestHugeRetentionsDoNotOverflow(t *testing.T) {
 	require.Greater(t, duration(new(1e300)).Hours(), 800_000.0)
 	require.Negative(t, *duration(new(-1e300)))
+}
+
+func run[A Action[R], R any](t *testing.T, table *engine.Table, data []byte) error {
+	action, err := Parse[A](data)
+	if err == nil {
+		_, err = action.Run(t.Context(), table)
+	}
+	return err
+}
+
+func keyedTable(t *testing.T) *engine.Table {
+	table, err := engine.Open(new(memory.Store), engine.Options{CacheBytes: -1}).Table("t")
+	require.NoError(t, err)
+	schema := arrow.NewSchema([]arrow.Field{{Name: "k", Type: arrow.PrimitiveTypes.Int64}, {Name: "s", Type: arrow.BinaryTypes.String}}, nil)
+	batch, _, err := array.RecordFromJSON(arrowmemory.DefaultAllocator, schema, strings.NewReader(`[{"k": 1, "s": "a"}, {"k": 2, "s": "b"}]`))
+	require.NoError(t, err)
+	batches, err := array.NewRecordReader(schema, []arrow.RecordBatch{batch})
+	require.NoError(t, err)
+	_, err = table.Write(t.Context(), batches, engine.WriteOptions{Mode: engine.Append, PrimaryKey: []string{"k", "s"}})
+	require.NoError(t, err)
+	return table
+}
+
+func runRead(t *testing.T, table *engine.Table, data []byte) error {
+	r, err := Parse[Read](data)
+	if err != nil {
+		return err
+	}
+	s, q, err := r.Open(t.Context(), table)
+	if err != nil {
+		return err
+	}
+	outline, err := s.Outline(t.Context(), q)
+	if err == nil {
+		_, err = r.Split(s, outline)
+	}
+	return err
+}
+
+func runPut(_ *testing.T, _ *engine.Table, data []byte) error {
+	p, err := Parse[Put](data)
+	if err == nil {
+		_, _, err = p.Options()
+	}
+	return err
+}
+
+func FuzzARequestWorksOrIsTheClientsFault(f *testing.F) {
+	for _, seed := range []string{
+		`"keys": [[1, "a"], {"k": 2, "s": "b"}]`, `"rows": [1, 0, 1], "partitions": 2`, `"filter": "k > 1 AND s LIKE 'a%'"`,
+		`"ranges": [[0, 1], [1, 9]], "partition_bytes": 1, "since": 1`, `"uploads": ["u"], "on_conflict": "keep_newer", "id": "i"`,
+		`"add": [{"name": "v", "type": "fixed_size_list<float32>[8]"}], "rename": {"s": "z"}`, `"name": "a", "version": 1`,
+		`"mode": "backfill", "stage": true, "read_version": 1, "lineage": {"v": {"inputs": ["s"]}}, "dimensions": {"v": 8}`,
+		`"retain_seconds": 0.5, "dry_run": true`, `"columns": ["s"], "group": "g", "format": "vortex"`, `"limit": 1, "before": 2`,
+	} {
+		f.Add([]byte(`{"table": "t", ` + seed + `}`))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		table := keyedTable(t)
+		for _, try := range []func(*testing.T, *engine.Table, []byte) error{
+			runRead, runPut, run[Commit], run[Delete], run[Alter], run[Tag], run[Restore], run[Compact], run[GC], run[Describe], run[Versions],
+		} {
+			err := try(t, table, data)
+			kinds := []error{nil, engine.ErrInvalid, engine.ErrNotFound, engine.ErrExists, engine.ErrUnsupported, engine.ErrUnknownOutcome}
+			require.True(t, slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }), "%v", err)
+		}
+	})
+}
+
+func TestADeleteByKeyIsReplayedAfterADrop(t *testing.T) {
+	table := keyedTable(t)
+	d, err := Parse[Delete]([]byte(`{"table": "t", "keys": [[1, "a"]], "id": "once"}`))
+	require.NoError(t, err)
+	first, err := d.Run(t.Context(), table)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, first.Rows)
+	_, err = table.Drop(t.Context(), "")
+	require.NoError(t, err)
+	again, err := d.Run(t.Context(), table)
+	require.NoError(t, err)
+	require.Equal(t, first, again)
+	d.ID = "another"
+	_, err = d.Run(t.Context(), table)
+	require.ErrorIs(t, err, engine.ErrNotFound)
 }

@@ -1,62 +1,79 @@
 package flight
 
 import (
-	"context"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
+	"example.com/grebe/internal/auth"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/tickets"
 )
 
 type action struct {
 	name, description string
-	run               func(ctx context.Context, s *service, body []byte) (any, error)
+	right             auth.Right
+	run               func(c *call, body []byte) (any, error)
 }
 
-func define[A tickets.Action[R], R any](description string) action {
+// A weight says how much memory an action needs.
+type weight bool
+
+const (
+	light weight = false
+	heavy weight = true // It goes through a table's files, as a scan does.
+)
+
+// define takes the right as an argument, so that no action can be without one.
+func define[A tickets.Action[R], R any](right auth.Right, w weight, description string) action {
 	var zero A
-	return action{zero.Name(), description, func(ctx context.Context, s *service, body []byte) (any, error) {
-		request, table, err := parse[A](s, body)
+	return action{zero.Name(), description, right, func(c *call, body []byte) (any, error) {
+		request, table, err := parse[A](c, right, body)
+		if err == nil && w == heavy {
+			err = c.reserve(&c.budget.scans, c.db.ScanBytes()+uploadBytes)
+		} else if err == nil {
+			err = c.reserveFor(body)
+		}
 		if err != nil {
 			return nil, err
 		}
-		return request.Run(ctx, table)
+		return request.Run(c.ctx, table)
 	}}
 }
 
 var actions = []action{
-	define[tickets.Commit]("Publish staged uploads as one version: {table, uploads, on_conflict?, mix_producers?, id?}"),
-	define[tickets.Delete]("Delete rows: {table, filter | rows | keys, id?}"),
-	define[tickets.Alter]("Change columns without touching data: {table, add?, drop?, rename?, widen?, id?}"),
-	define[tickets.Tag]("Name a version: {table, name, version? | as_of?, replace?, delete?, id?}"),
-	define[tickets.Restore]("Make an earlier version the latest: {table, version | as_of, id?}"),
-	define[tickets.Drop]("Drop a table, recoverably until gc: {table, id?}"),
-	define[tickets.Compact]("Merge files, fold in corrections, move columns: {table, columns?, group?, format?, full?}"),
-	define[tickets.GC]("Delete expired versions and unused files: {table, retain_seconds?, retain_jobs_seconds?, dry_run?}"),
-	define[tickets.Verify]("Check every reference and checksum: {table}"),
-	define[tickets.Describe]("Columns, coverage, groups and tags: {table, version? | as_of?}"),
-	define[tickets.Versions]("What each version changed: {table, limit?, before?}"),
-	define[tickets.Uploads]("Uploads that are staged and not committed: {table}"),
+	define[tickets.Commit](auth.Write, light, "Publish staged uploads as one version: {table, uploads, on_conflict?, mix_producers?, id?}"),
+	define[tickets.Delete](auth.Write, light, "Delete rows: {table, filter | rows | keys, id?}"),
+	define[tickets.Alter](auth.Admin, light, "Change columns without touching data: {table, add?, drop?, rename?, widen?, id?}"),
+	define[tickets.Tag](auth.Write, light, "Name a version: {table, name, version? | as_of?, replace?, delete?, id?}"),
+	define[tickets.Restore](auth.Admin, light, "Make an earlier version the latest: {table, version | as_of, id?}"),
+	define[tickets.Drop](auth.Admin, light, "Drop a table, recoverably until gc: {table, id?}"),
+	define[tickets.Compact](auth.Admin, heavy, "Merge files, fold in corrections, move columns: {table, columns?, group?, format?, full?}"),
+	define[tickets.GC](auth.Admin, heavy, "Delete expired versions and unused files: {table, retain_seconds?, retain_jobs_seconds?, dry_run?}"),
+	define[tickets.Verify](auth.Admin, heavy, "Check every reference and checksum: {table}"),
+	define[tickets.Describe](auth.Read, light, "Columns, coverage, groups and tags: {table, version? | as_of?}"),
+	define[tickets.Versions](auth.Read, light, "What each version changed: {table, limit?, before?}"),
+	define[tickets.Uploads](auth.Write, light, "Uploads that are staged and not committed: {table}"),
 }
 
 func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListActionsServer) error {
 	for _, a := range actions {
-		if err := stream.Send(&flight.ActionType{Type: a.name, Description: a.description}); err != nil {
+		if err := stream.Send(&flight.ActionType{Type: a.name, Description: a.description + ". Needs the " + a.right.String() + " right"}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *service) DoAction(call *flight.Action, stream flight.FlightService_DoActionServer) error {
+func (s *service) DoAction(request *flight.Action, stream flight.FlightService_DoActionServer) error {
 	var names []string
 	for _, a := range actions {
-		if names = append(names, a.name); a.name != call.GetType() {
+		if names = append(names, a.name); a.name != request.GetType() {
 			continue
 		}
-		result, err := a.run(stream.Context(), s, call.GetBody())
+		c := callOf(stream.Context())
+		c.outcome.Action = a.name
+		result, err := a.run(c, request.GetBody())
 		if err != nil {
 			return err
 		}
@@ -66,5 +83,5 @@ func (s *service) DoAction(call *flight.Action, stream flight.FlightService_DoAc
 		}
 		return stream.Send(&flight.Result{Body: body})
 	}
-	return errs.Unsupported("action %.100q is unknown: the actions are %s", call.GetType(), strings.Join(names, ", "))
+	return errs.Unsupported("action %.100q is unknown: the actions are %s", request.GetType(), strings.Join(names, ", "))
 }

@@ -9,22 +9,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/go-json-experiment/json"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"example.com/grebe/tickets"
 )
 
 // A Client talks to a server. Its errors carry gRPC statuses.
 type Client struct{ flight flight.Client }
-
-// Dial returns a client of the server at a gRPC target, such as "127.0.0.1:8815".
-func Dial(target string, options ...grpc.DialOption) (*Client, error) {
-	options = append(options, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))
-	client, err := flight.NewClientWithMiddleware(target, nil, nil, options...)
-	return &Client{client}, err
-}
 
 // Close ends the connection.
 func (c *Client) Close() error { return c.flight.Close() }

@@ -2,7 +2,6 @@ package flight
 
 import (
 	"context"
-	"log/slog"
 	"net"
 	"slices"
 	"testing"
@@ -21,6 +20,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"example.com/grebe/engine"
+	"example.com/grebe/store"
 	"example.com/grebe/store/local"
 	"example.com/grebe/tickets"
 )
@@ -32,18 +32,28 @@ var target = tickets.Target{Table: "t"}
 func start(t *testing.T) (*Client, *local.Store) {
 	store, err := local.Open(t.TempDir())
 	require.NoError(t, err)
+	t.Cleanup(func() { store.Close() })
+	_, address := serve(t, store, Options{})
+	return dial(t, address, ClientOptions{}), store
+}
+
+func serve(t *testing.T, s store.Store, o Options) (*Server, string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	server := NewServer(engine.Open(store, engine.Options{}), slog.New(slog.DiscardHandler))
+	server := NewServer(engine.Open(s, engine.Options{}), o)
 	go server.Serve(listener) //nolint:errcheck // It ends only when stopped.
-	client, err := Dial(listener.Addr().String())
-	require.NoError(t, err)
 	t.Cleanup(func() {
-		client.Close()
 		server.Stop() // It waits for the handlers, so one that hangs fails the test.
-		store.Close()
+		require.Zero(t, server.Reserved())
 	})
-	return client, store
+	return server, listener.Addr().String()
+}
+
+func dial(t *testing.T, address string, o ClientOptions) *Client {
+	client, err := Dial(address, o)
+	require.NoError(t, err)
+	t.Cleanup(func() { client.Close() })
+	return client
 }
 
 // counting returns vectors whose elements count up from zero.

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"example.com/grebe/engine"
+	"example.com/grebe/internal/auth"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/tickets"
 )
@@ -20,43 +21,36 @@ type read struct {
 	query    engine.Query
 }
 
-func (s *service) open(ctx context.Context, command []byte) (r read, err error) {
+func (c *call) open(command []byte) (r read, err error) {
 	var table *engine.Table
-	if r.request, table, err = parse[tickets.Read](s, command); err == nil {
-		r.snapshot, r.query, err = r.request.Open(ctx, table)
+	if r.request, table, err = parse[tickets.Read](c, auth.Read, command); err != nil {
+		return r, err
+	}
+	if r.snapshot, r.query, err = r.request.Open(c.ctx, table); err == nil {
+		c.outcome.Version = int64(r.snapshot.Version())
 	}
 	return r, err
 }
 
-func (s *service) openDescriptor(ctx context.Context, d *flight.FlightDescriptor) (read, error) {
-	if d.GetType() != flight.DescriptorPATH {
-		return s.open(ctx, d.GetCmd())
+func (c *call) openDescriptor(d *flight.FlightDescriptor) (read, error) {
+	command := d.GetCmd()
+	if d.GetType() == flight.DescriptorPATH {
+		if len(d.Path) != 1 {
+			return read{}, errs.Invalid("a path descriptor has one element, the table's name, not %d", len(d.Path))
+		}
+		var err error
+		if command, err = tickets.Encode(tickets.Target{Table: d.Path[0]}); err != nil {
+			return read{}, err
+		}
 	}
-	if len(d.Path) != 1 {
-		return read{}, errs.Invalid("a path descriptor has one element, the table's name, not %d", len(d.Path))
-	}
-	command, err := tickets.Encode(tickets.Target{Table: d.Path[0]})
-	if err != nil {
+	if err := c.reserveFor(command); err != nil {
 		return read{}, err
 	}
-	return s.open(ctx, command)
-}
-
-func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
-	r, err := s.open(stream.Context(), ticket.GetTicket())
-	if err != nil {
-		return err
-	}
-	batches, err := r.snapshot.Read(stream.Context(), r.query)
-	if err != nil {
-		return err
-	}
-	defer batches.Release()
-	return send(stream, batches)
+	return c.open(command)
 }
 
 func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	r, err := s.openDescriptor(ctx, d)
+	r, err := callOf(ctx).openDescriptor(d)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +62,7 @@ func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*f
 }
 
 func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
-	r, err := s.openDescriptor(ctx, d)
+	r, err := callOf(ctx).openDescriptor(d)
 	if err != nil {
 		return nil, err
 	}
@@ -84,9 +78,8 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 	if outline.Exact {
 		info.TotalRecords, info.TotalBytes = outline.Rows, outline.Bytes
 	}
-	// No endpoint has a location, which tells clients to come back to this server.
 	size := 0
-	for _, part := range parts {
+	for i, part := range parts {
 		ticket, err := tickets.Encode(part)
 		if err != nil {
 			return nil, err
@@ -94,9 +87,19 @@ func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 		if size += len(ticket); size > 4*tickets.MaxBytes {
 			return nil, errs.Invalid("%d tickets of this request would pass %d bytes: ask for fewer partitions", len(parts), 4*tickets.MaxBytes)
 		}
-		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: ticket}})
+		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: ticket}, Location: s.locations(i, len(parts))})
 	}
 	return info, nil
+}
+
+// locations returns the peer that should serve one of some endpoints, and another in
+// case it is down. None tells the client to come back to this server. The choice is
+// the same each time, so that an epoch finds the caches that the last one filled.
+func (s *service) locations(endpoint, of int) (locations []*flight.Location) {
+	for i := 0; of > 1 && i < min(len(s.Peers), 2); i++ {
+		locations = append(locations, &flight.Location{Uri: s.Peers[(endpoint+i)%len(s.Peers)]})
+	}
+	return locations
 }
 
 func newInfo(d *flight.FlightDescriptor, schema *arrow.Schema) *flight.FlightInfo {
@@ -106,18 +109,20 @@ func newInfo(d *flight.FlightDescriptor, schema *arrow.Schema) *flight.FlightInf
 	}
 }
 
-// ListFlights lists the tables whose names start with the criteria.
+// ListFlights lists the tables that the caller may read, and whose names start with the criteria.
 func (s *service) ListFlights(criteria *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
-	tables, err := s.db.Tables(stream.Context())
+	c := callOf(stream.Context())
+	tables, err := s.db.Tables(c.ctx)
 	if err != nil {
 		return err
 	}
 	for _, table := range tables {
-		if !strings.HasPrefix(table.Name(), string(criteria.GetExpression())) {
+		if !c.principal.May(auth.Read, table.Name()) || !strings.HasPrefix(table.Name(), string(criteria.GetExpression())) {
 			continue
 		}
 		d := &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{table.Name()}}
-		info, err := s.GetFlightInfo(stream.Context(), d)
+		info, err := s.GetFlightInfo(c.ctx, d)
+		c.outcome.Table, c.outcome.Version = "", 0
 		if err != nil { // One damaged table must not hide the others.
 			info = newInfo(d, arrow.NewSchema(nil, nil))
 			info.AppMetadata = []byte(err.Error())

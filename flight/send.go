@@ -2,38 +2,37 @@ package flight
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// send streams batches without copying their buffers: gRPC is lent them, and
-// each batch lives until gRPC has put its last byte on the wire.
-func send(stream grpc.ServerStream, batches array.RecordReader) error {
-	s := &sender{stream: stream}
-	w := ipc.NewWriterWithPayloadWriter(s, ipc.WithSchema(batches.Schema()))
-	for batches.Next() {
-		s.batch = batches.RecordBatch()
-		if err := w.Write(s.batch); err != nil {
-			return err
-		}
-	}
-	if err := batches.Err(); err != nil {
-		return err
-	}
-	return w.Close() // It sends the schema, if no batch has.
-}
-
-// A sender is an ipc.PayloadWriter that sends each payload as a FlightData message.
+// A sender streams batches without copying their buffers: gRPC is lent them, and
+// each batch lives until gRPC has put its last byte on the wire. It is the
+// ipc.PayloadWriter of its own writer, and sends each payload as a FlightData message.
 type sender struct {
-	stream grpc.ServerStream
+	call   *call
+	writer *ipc.Writer
 	batch  arrow.RecordBatch // whose memory the payloads refer to
 
 	body   mem.BufferSlice
 	copied []byte // the body's latest small buffers
 }
+
+func newSender(c *call, schema *arrow.Schema) *sender {
+	s := &sender{call: c}
+	s.writer = ipc.NewWriterWithPayloadWriter(s, ipc.WithSchema(schema))
+	return s
+}
+
+func (s *sender) send(batch arrow.RecordBatch) error {
+	s.batch = batch
+	s.call.outcome.Rows += batch.NumRows()
+	return s.writer.Write(batch)
+}
+
+// finish sends the schema, if no batch has.
+func (s *sender) finish() error { return s.writer.Close() }
 
 func (*sender) Start() error { return nil }
 func (*sender) Close() error { return nil }
@@ -46,8 +45,10 @@ func (s *sender) WritePayload(p ipc.Payload) error {
 	s.flush()
 	header := p.Meta()
 	defer header.Release()
-	s.body[0] = mem.SliceBuffer(prefix(header.Bytes(), s.body[1:].Len()))
-	return s.stream.SendMsg(s.body)
+	size := s.body[1:].Len()
+	s.call.outcome.Bytes += int64(size)
+	s.body[0] = mem.SliceBuffer(prefix(header.Bytes(), size))
+	return s.call.SendMsg(s.body)
 }
 
 // prefix encodes a message up to its body. Zeros after the header, which Arrow

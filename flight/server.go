@@ -1,42 +1,109 @@
 // Package flight serves an engine over Arrow Flight. It holds no storage logic:
-// it parses requests, moves batches, and turns errors into gRPC codes.
+// it admits calls, parses requests, moves batches, and turns errors into gRPC codes.
 package flight
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"cmp"
+	"crypto/tls"
 	"log/slog"
 	"math"
+	"net"
 	"runtime"
-	"runtime/debug"
-	"strings"
-	"syscall"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 
 	"example.com/grebe/engine"
-	"example.com/grebe/tickets"
+	"example.com/grebe/internal/auth"
+	"example.com/grebe/internal/telemetry"
 )
 
-// maxMessage is gRPC's own limit. pyarrow sends a whole table as one message.
-const maxMessage = math.MaxInt32
+// The defaults of [Options].
+const (
+	// DefaultMaxMessage is also gRPC's own limit. pyarrow sends a whole table as one message.
+	DefaultMaxMessage   = math.MaxInt32
+	DefaultMaxCalls     = 2048
+	DefaultMemoryBytes  = 2 << 30
+	DefaultQueueTimeout = 2 * time.Minute
+	DefaultKeepalive    = time.Minute
+)
+
+// Options configure a server. The zero value of each is its default.
+type Options struct {
+	Log *slog.Logger
+	// TLS, if set, protects every connection but those over Unix sockets.
+	TLS *tls.Config
+	// Access says who may do what. Without it, anyone may do anything.
+	Access    *auth.Access
+	Telemetry *telemetry.Telemetry
+	// Peers are the URIs of the servers that share out a partitioned read.
+	Peers []string
+
+	// MemoryBytes is what calls may reserve between them.
+	MemoryBytes int64
+	// QueueTimeout is how long a call waits for memory in a queue that does not move.
+	QueueTimeout time.Duration
+	// MaxCalls bounds the calls that are running or waiting.
+	MaxCalls int
+	// MaxMessage bounds a message's bytes, both as sent and decompressed.
+	MaxMessage int
+	// Keepalive is how long a client may be silent before it is pinged, and then
+	// before it is taken for dead.
+	Keepalive time.Duration
+
+	// turn is how long a scan keeps its memory while others wait for it.
+	turn time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, DefaultMemoryBytes)
+	o.QueueTimeout = cmp.Or(o.QueueTimeout, DefaultQueueTimeout)
+	o.MaxCalls = cmp.Or(o.MaxCalls, DefaultMaxCalls)
+	o.MaxMessage = cmp.Or(o.MaxMessage, DefaultMaxMessage)
+	o.Keepalive = cmp.Or(o.Keepalive, DefaultKeepalive)
+	o.turn = cmp.Or(o.turn, 2*time.Second)
+	return o
+}
 
 type service struct {
 	flight.BaseFlightServer
-	db  *engine.DB
-	log *slog.Logger
+	Options
+	db               *engine.DB
+	budget           *budget
+	calls, bulkCalls atomic.Int64
 }
 
-// NewServer returns a gRPC server that has the Flight service of db.
-func NewServer(db *engine.DB, log *slog.Logger) *grpc.Server {
-	s := &service{db: db, log: log}
+// A Server serves the Flight and health services.
+type Server struct {
+	grpc     *grpc.Server
+	service  *service
+	stopping func()
+}
+
+// NewServer returns a server of db's tables.
+func NewServer(db *engine.DB, o Options) *Server {
+	o = o.withDefaults()
+	s := &service{Options: o, db: db, budget: newBudget(o.MemoryBytes, o.QueueTimeout)}
+	security := insecure.NewCredentials()
+	if o.TLS != nil {
+		security = tlsOverTCP{credentials.NewTLS(o.TLS)}
+	}
 	server := grpc.NewServer(
+		grpc.Creds(security),
 		grpc.ForceServerCodecV2(newCodec()),
-		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.MaxRecvMsgSize(o.MaxMessage),
+		grpc.MaxHeaderListSize(128<<10),
+		grpc.ConnectionTimeout(20*time.Second),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: o.Keepalive, Timeout: o.Keepalive}),
+		// By default gRPC hangs up on clients that ping often enough to keep a load balancer awake.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		grpc.WriteBufferSize(512<<10),
 		grpc.ReadBufferSize(256<<10),
 		grpc.StaticStreamWindowSize(8<<20),
@@ -44,73 +111,42 @@ func NewServer(db *engine.DB, log *slog.Logger) *grpc.Server {
 		// Long-lived workers spare each call the growing of a fresh stack.
 		grpc.NumStreamWorkers(uint32(runtime.GOMAXPROCS(0))),
 		grpc.WaitForHandlers(true),
-		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (_ any, err error) {
-			defer s.finish(info.FullMethod, &err)
-			return handle(ctx, request)
-		}),
-		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
-			defer s.finish(info.FullMethod, &err)
-			return handle(server, stream)
-		}),
 	)
-	flight.RegisterFlightServiceServer(server, s)
-	return server
+	stopping := make(chan struct{})
+	server.RegisterService(s.guarded(), s)
+	server.RegisterService(healthService(stopping), nil)
+	o.Telemetry.WatchMemory(s.budget.usage)
+	return &Server{server, s, sync.OnceFunc(func() { close(stopping) })}
 }
 
-// finish, deferred, turns a handler's error or panic into a gRPC status.
-func (s *service) finish(method string, err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("internal error: %v", p)
-		s.log.Error("panic", "method", method, "stack", string(debug.Stack()))
-	}
-	if *err == nil {
-		return
-	}
-	code, message := codeOf(*err), (*err).Error()
-	if known, ok := status.FromError(*err); ok && code == codes.Internal {
-		code, message = known.Code(), known.Message()
-	}
-	if code == codes.Internal || code == codes.DataLoss || code == codes.Unknown {
-		s.log.Error("request failed", "method", method, "error", message)
-	}
-	// Clients drop a status whose escaped message passes their header limit.
-	const limit = 2000
-	if len(message) > limit {
-		message = message[:limit-400] + " … " + message[len(message)-400:]
-	}
-	*err = status.Error(code, strings.ToValidUTF8(message, ""))
+// Serve accepts connections until the server stops. It can run for several listeners.
+func (s *Server) Serve(l net.Listener) error { return s.grpc.Serve(l) }
+
+// GracefulStop takes no new calls, and returns when the running ones have ended.
+func (s *Server) GracefulStop() {
+	s.stopping()
+	s.grpc.GracefulStop()
 }
 
-// codeOf goes by the first kind that matches; an error can wrap several.
-func codeOf(err error) codes.Code {
-	for _, k := range []struct {
-		kind error
-		code codes.Code
-	}{
-		{engine.ErrUnknownOutcome, codes.Unknown},
-		{engine.ErrCorrupt, codes.DataLoss},
-		{engine.ErrConflict, codes.Aborted},
-		{engine.ErrNotFound, codes.NotFound},
-		{engine.ErrExists, codes.AlreadyExists},
-		{engine.ErrUnsupported, codes.Unimplemented},
-		{engine.ErrInvalid, codes.InvalidArgument},
-		{context.Canceled, codes.Canceled},
-		{context.DeadlineExceeded, codes.DeadlineExceeded},
-		{syscall.ENOSPC, codes.ResourceExhausted},
-	} {
-		if errors.Is(err, k.kind) {
-			return k.code
-		}
+// Stop cancels the running calls, and returns when they have cleaned up.
+func (s *Server) Stop() { s.grpc.Stop() }
+
+// Reserved returns the bytes of [Options.MemoryBytes] that calls hold now.
+func (s *Server) Reserved() (bytes int64) {
+	for _, u := range s.service.budget.usage() {
+		bytes += u.Reserved
 	}
-	return codes.Internal
+	return bytes
 }
 
-// parse decodes a request and finds its table.
-func parse[R tickets.Request](s *service, data []byte) (R, *engine.Table, error) {
-	request, err := tickets.Parse[R](data)
-	if err != nil {
-		return request, nil, err
+// tlsOverTCP leaves Unix sockets to their file's permissions.
+type tlsOverTCP struct {
+	credentials.TransportCredentials
+}
+
+func (t tlsOverTCP) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	if _, ok := conn.(*net.UnixConn); ok {
+		return insecure.NewCredentials().ServerHandshake(conn)
 	}
-	table, err := s.db.Table(request.TableName())
-	return request, table, err
+	return t.TransportCredentials.ServerHandshake(conn)
 }

@@ -7,23 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 
-	"example.com/grebe/engine"
 	"example.com/grebe/flight"
-	"example.com/grebe/store/local"
 	"example.com/grebe/tickets"
 )
 
@@ -37,7 +28,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), tablesCommand(), describeCommand(), logCommand(), uploadsCommand(),
+	root.AddCommand(serveCommand(), tokenCommand(), tablesCommand(), describeCommand(), logCommand(), uploadsCommand(),
 		readCommand("head"), readCommand("read"), putCommand(), commitCommand(), deleteCommand(), alterCommand(),
 		tagCommand(), restoreCommand(), dropCommand(), compactCommand(), gcCommand(), verifyCommand())
 	root.SetArgs(args)
@@ -65,7 +56,7 @@ func (c call) target() tickets.Target { return tickets.Target{Table: c.args[0]} 
 // clientCommand returns a command that connects and then calls run. The words of
 // use after the first are its arguments; one that ends in "..." may repeat.
 func clientCommand(use, short, example string, run func(call) error) *cobra.Command {
-	var server, dir string
+	var connection connection
 	var asJSON bool
 	cmd := &cobra.Command{Use: use, Short: short, Example: example}
 	cmd.Args = func(_ *cobra.Command, args []string) error {
@@ -75,63 +66,16 @@ func clientCommand(use, short, example string, run func(call) error) *cobra.Comm
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if _, err := os.Stat(dir); dir != "" && !strings.Contains(dir, "://") && cmd.Name() != "put" && err != nil {
-			return fmt.Errorf("there is no store at %s", dir)
-		}
-		client, disconnect, err := connect(server, dir)
+		client, disconnect, err := connection.open(cmd.Context(), cmd.Name() == "put")
 		if err != nil {
 			return err
 		}
 		defer disconnect()
-		err = run(call{cmd.Context(), client, args, cmd.OutOrStdout(), asJSON})
-		if remote, ok := errors.AsType[statusError](err); ok && remote.GRPCStatus().Code() == codes.Unavailable {
-			return fmt.Errorf("cannot reach a server at %s: start one with \"flightsrv serve\", or give --store DIR", server)
-		} else if ok {
-			return errors.New(remote.GRPCStatus().Message())
-		}
-		return err
+		return connection.explain(run(call{cmd.Context(), client, args, cmd.OutOrStdout(), asJSON}))
 	}
-	cmd.Flags().StringVar(&server, "server", defaultAddress, "the server's `address`")
-	cmd.Flags().StringVar(&dir, "store", "", "work directly on this store `directory`, with no server")
+	connection.addFlags(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.MarkFlagsMutuallyExclusive("server", "store")
 	return cmd
-}
-
-type statusError interface {
-	error
-	GRPCStatus() *status.Status
-}
-
-func openStore(location string) (*local.Store, error) {
-	if scheme, path, isURL := strings.Cut(location, "://"); isURL && scheme != "file" {
-		return nil, fmt.Errorf("store %q is not supported: give a local directory", location)
-	} else if isURL {
-		location = path
-	}
-	return local.Open(location)
-}
-
-func connect(address, dir string) (client *flight.Client, disconnect func(), err error) {
-	if dir == "" {
-		address = strings.TrimPrefix(strings.TrimPrefix(address, "grpc://"), "grpc+tcp://")
-		client, err = flight.Dial("passthrough:///" + address)
-		return client, func() { client.Close() }, err
-	}
-	store, err := openStore(dir)
-	if err != nil {
-		return nil, nil, err
-	}
-	pipe := bufconn.Listen(1 << 20)
-	client, err = flight.Dial("passthrough:///store", grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-		return pipe.DialContext(ctx)
-	}))
-	if err != nil {
-		return nil, nil, err
-	}
-	server := flight.NewServer(engine.Open(store, engine.Options{}), slog.New(slog.DiscardHandler))
-	go server.Serve(pipe) //nolint:errcheck // It ends only when stopped.
-	return client, func() { client.Close(); server.Stop(); store.Close() }, nil
 }
 
 // act runs an action and prints its result, as JSON or by show.

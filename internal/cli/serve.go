@@ -7,129 +7,178 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
-	"runtime/debug"
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"example.com/grebe/engine"
 	"example.com/grebe/flight"
+	"example.com/grebe/internal/auth"
+	"example.com/grebe/internal/telemetry"
+	"example.com/grebe/store/location"
 )
 
-type serveOptions struct {
-	store              string
-	listen             []string
-	public, stopOnEOF  bool
-	cache, compactRate sizeFlag
-	compactEvery       time.Duration
-	grace              time.Duration
-}
-
 func serveCommand() *cobra.Command {
-	o := serveOptions{cache: engine.DefaultCacheBytes, compactRate: 64 << 20}
+	o := newServeOptions()
 	cmd := &cobra.Command{
-		Use:     "serve",
-		Short:   "Serve a store's tables over Arrow Flight",
-		Example: "  flightsrv serve --store ./data --listen 127.0.0.1:8815",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return o.serve(cmd) },
+		Use:   "serve",
+		Short: "Serve a store's tables over Arrow Flight",
+		Example: `  flightsrv serve --store ./data --listen 127.0.0.1:8815
+  flightsrv serve --store s3://bucket/tables --listen :8815 --tls-cert cert.pem --tls-key key.pem --access access.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return (&server{serveOptions: o, cmd: cmd}).serve() },
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&o.store, "store", "./data", "the store's `directory`")
-	flags.StringArrayVar(&o.listen, "listen", []string{defaultAddress}, "an `address` to listen on, HOST:PORT or unix:///PATH; port 0 picks a free one")
-	flags.BoolVar(&o.stopOnEOF, "stop-on-stdin-close", false, "stop when standard input ends, as a pipe does with the parent process")
-	flags.BoolVar(&o.public, "allow-unauthenticated", false, "listen beyond loopback, though anyone who connects can read and change every table")
-	flags.Var(&o.cache, "cache-size", "memory for caches; 0 caches no data")
-	flags.DurationVar(&o.compactEvery, "compact-interval", time.Minute, "how often to look for compaction worth doing; 0 never does")
-	flags.Var(&o.compactRate, "compact-rate", "the most that background compaction writes in a second")
-	flags.DurationVar(&o.grace, "stop-timeout", 30*time.Second, "how long calls may run on after SIGINT or SIGTERM")
+	o.settings.addTo(cmd.Flags())
 	return cmd
 }
 
-func (o serveOptions) serve(cmd *cobra.Command) error {
-	if o.compactRate == 0 {
-		return fmt.Errorf("--compact-rate must be positive: --compact-interval 0 turns compaction off")
+// A server is one run of "serve".
+type server struct {
+	*serveOptions
+	cmd          *cobra.Command
+	plan         memoryPlan
+	flight       flight.Options
+	listeners    []net.Listener
+	httpListener net.Listener // nil without --http
+}
+
+func (s *server) serve() (err error) {
+	if err := s.configure(); err != nil {
+		return err
 	}
-	var listeners []net.Listener
-	for _, text := range o.listen {
-		address, err := resolve(text)
-		if err != nil {
-			return err
-		}
-		if !private(address) && !o.public {
-			return fmt.Errorf("%s is beyond loopback, and the server has no authentication: pass --allow-unauthenticated if the network is trusted", text)
-		}
-		listener, err := listen(address)
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		listeners = append(listeners, listener)
+	defer s.unbind()
+	if err := s.bind(); err != nil {
+		return err
 	}
-	store, err := openStore(o.store)
+	ctx, log := s.cmd.Context(), s.flight.Log
+	s.telemetry.Prometheus = s.http != ""
+	if s.flight.Telemetry, err = telemetry.Start(ctx, s.telemetry, log); err != nil {
+		return err
+	}
+	measure := s.flight.Telemetry
+	defer flush(ctx, measure, log)
+	options := s.store.options()
+	if options.CacheBytes = s.plan.storeCache; measure != nil {
+		options.Transport = measure.Transport
+	}
+	store, err := location.Open(ctx, s.store.location, options)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	limitMemory(int64(o.cache))
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	db := engine.Open(store, engine.Options{CacheBytes: cmp.Or(int64(o.cache), -1)})
-	server := flight.NewServer(db, log)
+	return s.run(engine.Open(measure.Store(store), engine.Options{CacheBytes: cmp.Or(s.plan.cache, -1)}))
+}
 
+// configure checks the settings, and reads the files that they name.
+func (s *server) configure() (err error) {
+	if err := s.settings.readEnvironment(); err != nil {
+		return err
+	}
+	if err := s.check(); err != nil {
+		return err
+	}
+	if s.plan, err = s.planMemory(); err != nil {
+		return err
+	}
+	s.flight = flight.Options{
+		Peers: s.peers, MemoryBytes: s.plan.calls, QueueTimeout: s.queueTimeout, MaxCalls: s.maxCalls,
+		MaxMessage: int(min(s.maxMessage, flight.DefaultMaxMessage)), Keepalive: s.keepalive,
+	}
+	s.flight.Log, err = telemetry.NewLogger(s.cmd.ErrOrStderr(), s.logFormat, s.logLevel)
+	if err == nil && s.cert != "" {
+		s.flight.TLS, err = auth.ServerTLS(s.cert, s.key, s.clientCA, s.flight.Log)
+	}
+	if err == nil && s.access != "" {
+		s.flight.Access, err = auth.Open(s.access, s.flight.Log)
+	}
+	return err
+}
+
+func (s *server) bind() (err error) {
+	open := func(text string, allowed func(net.Addr) error) (net.Listener, error) {
+		address, err := resolve(text)
+		if err != nil {
+			return nil, err
+		} else if err := allowed(address); err != nil {
+			return nil, err
+		}
+		return listen(address)
+	}
+	for _, text := range s.listen {
+		listener, err := open(text, s.checkExposure)
+		if err != nil {
+			return err
+		}
+		s.listeners = append(s.listeners, listener)
+	}
+	if s.http != "" {
+		s.httpListener, err = open(s.http, s.checkHTTPExposure)
+	}
+	return err
+}
+
+func (s *server) unbind() {
+	for _, listener := range s.listeners {
+		listener.Close()
+	}
+	if s.httpListener != nil {
+		s.httpListener.Close()
+	}
+}
+
+// run serves until it is told to stop or a listener fails.
+func (s *server) run(db *engine.DB) error {
+	service, log := flight.NewServer(db, s.flight), s.flight.Log
 	var background sync.WaitGroup
 	defer background.Wait()
-	ctx, stop := context.WithCancel(cmd.Context())
+	ctx, stop := context.WithCancel(s.cmd.Context())
 	defer stop()
-	if o.compactEvery > 0 {
-		background.Go(func() { db.CompactInBackground(ctx, o.compactEvery, int(o.compactRate), log) })
+	background.Go(func() { s.plan.steerCollector(ctx, service.Reserved) })
+	if s.compactEvery > 0 {
+		background.Go(func() { db.CompactInBackground(ctx, s.compactEvery, int(s.compactRate), log) })
 	}
-	background.Go(func() {
-		<-ctx.Done()
-		defer time.AfterFunc(o.grace, server.Stop).Stop()
-		server.GracefulStop()
-	})
-	if o.stopOnEOF {
+	if s.stopOnEOF {
 		go func() {
-			_, _ = io.Copy(io.Discard, cmd.InOrStdin()) // An error ends it too.
+			_, _ = io.Copy(io.Discard, s.cmd.InOrStdin()) // An error ends it too.
 			stop()
 		}()
 	}
-	failed := make(chan error, len(listeners))
-	for _, listener := range listeners {
-		scheme := "grpc"
-		if listener.Addr().Network() == "unix" {
-			scheme = "grpc+unix"
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "serving %s on %s://%s\n", o.store, scheme, listener.Addr())
-		background.Go(func() { failed <- server.Serve(listener) })
+	failed := make(chan error, len(s.listeners)+1)
+	for _, listener := range s.listeners {
+		fmt.Fprintf(s.cmd.OutOrStdout(), "serving %s on %s://%s\n", s.store, s.scheme(listener), listener.Addr())
+		background.Go(func() { failed <- service.Serve(listener) })
 	}
-	if err := <-failed; ctx.Err() == nil {
-		return err
+	if s.httpListener != nil {
+		web := newHTTPServer(s.flight.Telemetry, s.pprof, func() bool { return ctx.Err() != nil }, log)
+		defer web.Close()
+		fmt.Fprintf(s.cmd.OutOrStdout(), "metrics at http://%s/metrics\n", s.httpListener.Addr())
+		background.Go(func() { failed <- web.Serve(s.httpListener) })
 	}
-	return nil
-}
-
-// limitMemory keeps the collector from letting garbage grow with the cache, as it
-// would by default, and from running so often on a small heap that recycled
-// buffers are lost. The usual environment variables override it.
-func limitMemory(cacheBytes int64) {
-	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		debug.SetMemoryLimit(cacheBytes + 400<<20)
-		debug.SetGCPercent(400)
+	var err error
+	select {
+	case err = <-failed:
+		stop()
+	case <-ctx.Done():
 	}
-}
-
-// sizeFlag is a number of bytes, like 512MiB.
-type sizeFlag int64
-
-func (f *sizeFlag) String() string { return humanize.IBytes(uint64(*f)) }
-func (*sizeFlag) Type() string     { return "size" }
-
-func (f *sizeFlag) Set(text string) error {
-	n, err := humanize.ParseBytes(text)
-	*f = sizeFlag(min(n, 1<<60))
+	defer time.AfterFunc(s.grace, service.Stop).Stop()
+	service.GracefulStop()
 	return err
+}
+
+func (s *server) scheme(listener net.Listener) string {
+	if listener.Addr().Network() == "unix" {
+		return "grpc+unix"
+	} else if s.flight.TLS != nil {
+		return "grpc+tls"
+	}
+	return "grpc"
+}
+
+func flush(ctx context.Context, t *telemetry.Telemetry, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if err := t.Stop(ctx); err != nil {
+		log.Warn("the last telemetry was not sent", "error", err)
+	}
 }

@@ -1,0 +1,103 @@
+package flight
+
+import (
+	"errors"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"example.com/grebe/internal/errs"
+)
+
+// A receiver is an ipc.MessageReader over a DoPut stream. It passes a message on
+// only when its header is sound and there is memory for it.
+type receiver struct {
+	call    *call
+	next    received // read but not yet returned, if it has a header
+	current *ipc.Message
+	large   hold  // for current
+	broken  error // why it stopped, if not for the fault of the Arrow data
+
+	total int64 // bytes so far
+	// pending is the bytes that the IPC reader holds before it returns a batch.
+	pending int64
+}
+
+// command returns the command in the first message.
+func (r *receiver) command() ([]byte, error) {
+	if err := r.call.RecvMsg(&r.next); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var d flight.FlightDescriptor
+	if proto.Unmarshal(r.next.descriptor, &d) != nil || d.Type != flight.DescriptorCMD {
+		return nil, errs.Invalid(`a put needs a command descriptor, like {"table": "clips", "mode": "append", "expect_rows": 1000}`)
+	}
+	return d.Cmd, nil
+}
+
+func (r *receiver) Message() (*ipc.Message, error) {
+	r.Release()
+	for len(r.next.header) == 0 { // Some messages carry only metadata.
+		if err := r.call.RecvMsg(&r.next); errors.Is(err, io.EOF) {
+			return nil, err
+		} else if err != nil {
+			r.broken = err
+			return nil, err
+		}
+	}
+	data, body := r.next.header, r.next.body
+	if r.next = (received{}); body == nil {
+		body = memory.NewBufferBytes(nil)
+	}
+	defer body.Release()
+	h, err := inspect(data, body.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	if r.broken = r.admit(h.bytes); r.broken != nil {
+		return nil, r.broken
+	}
+	r.current = ipc.NewMessage(memory.NewBufferBytes(data), body)
+	if r.current.Type() == ipc.MessageRecordBatch {
+		r.pending = 0
+	}
+	return r.current, nil
+}
+
+// admit waits for the memory to decompress and write a message.
+func (r *receiver) admit(bytes int64) (err error) {
+	c := r.call
+	if r.pending += bytes; r.pending > int64(c.MaxMessage) {
+		return status.Errorf(codes.ResourceExhausted,
+			"a batch and its dictionaries have %d bytes once decompressed, more than the limit of %d: send smaller batches", r.pending, c.MaxMessage)
+	}
+	if r.total += bytes; r.total > freeUploadBytes && c.hold.bytes == 0 {
+		err = c.reserve(&c.budget.uploads, uploadBytes)
+	}
+	if err == nil && bytes > plainMessageBytes {
+		r.large, err = c.budget.messages.reserve(c.ctx, bytes)
+	}
+	return err
+}
+
+func (r *receiver) Retain() {}
+
+func (r *receiver) Release() {
+	if r.large.release(); r.current != nil {
+		r.current.Release()
+		r.current = nil
+	}
+}
+
+// blame tells a broken connection or a limit from bytes that are not Arrow.
+func (r *receiver) blame(err error) error {
+	if r.broken != nil {
+		return r.broken
+	}
+	return errs.Invalid("the put is not a valid Arrow stream: %v", err)
+}

@@ -59,6 +59,9 @@ func (Format) Open(ctx context.Context, file codecs.File) (_ codecs.Reader, err 
 
 func parseColumn(index *indexReader, s *shape) column {
 	chunks := index.word()
+	if chunks > len(index.words)/4 {
+		panic("it lists more chunks than it has room for")
+	}
 	c := column{root: newNode(s, chunks), starts: make([]int, chunks+1), sizes: make([]int, chunks), resident: new(resident)}
 	for i := range chunks {
 		c.starts[i+1] = c.starts[i] + int(index.long())

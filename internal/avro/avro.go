@@ -25,6 +25,10 @@ const (
 	markerSize   = 16
 )
 
+// goavro allocates for a block before it reads it, and has only these global limits.
+// Its encoder splits longer arrays into several blocks.
+func init() { goavro.MaxBlockCount, goavro.MaxBlockSize = 1<<20, 1<<28 }
+
 // A Codec encodes values of a struct type. Its Avro schema follows from the
 // fields' `avro` tags; untagged fields are not stored. A field that a file lacks
 // decodes as zero, so new fields can be added.

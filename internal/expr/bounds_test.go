@@ -193,3 +193,20 @@ func BenchmarkBoundsOf(b *testing.B) {
 		})
 	}
 }
+
+func FuzzReadBounds(f *testing.F) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for _, dt := range arraytest.Types() {
+		if expr.HasBounds(dt) {
+			f.Add(expr.BoundsOf(arraytest.Random(rng, dt, 5, 0.2)).Append(nil))
+		}
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if b, _, err := expr.ReadBounds(data); err == nil {
+			again, rest, err := expr.ReadBounds(b.Append(nil))
+			require.NoError(t, err)
+			require.Empty(t, rest)
+			require.Equal(t, b.Append(nil), again.Append(nil))
+		}
+	})
+}

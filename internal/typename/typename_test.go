@@ -52,3 +52,16 @@ func TestOtherNamesAreRefused(t *testing.T) {
 		require.ErrorIs(t, err, errs.ErrInvalid, name)
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	for _, name := range []string{"int64", "fixed_size_list<float32>[768]", "list<string>", "timestamp[us, UTC]", "decimal128(10, 2)"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		if dt, err := Parse(name); err == nil {
+			again, err := Parse(Format(dt))
+			require.NoError(t, err)
+			require.Equal(t, Format(dt), Format(again))
+		}
+	})
+}

@@ -46,3 +46,13 @@ func TestMatchDoesNotBacktrack(t *testing.T) {
 	_, err = like.Compile("%"+wild+"ab%", like.NoEscape, false)
 	require.ErrorContains(t, err, "at most 64 characters")
 }
+
+func FuzzMatch(f *testing.F) {
+	f.Add("a%_é!%", "abcé%")
+	f.Fuzz(func(t *testing.T, pattern, text string) {
+		if p, err := like.Compile(pattern, '!', false); err == nil && p.Match(text) {
+			prefix, _ := p.Prefix()
+			require.True(t, strings.HasPrefix(text, prefix))
+		}
+	})
+}

@@ -98,6 +98,7 @@ func Env() []string {
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 		// A file that is not there ends Google's search for credentials at its first step.
 		"GOOGLE_APPLICATION_CREDENTIALS=" + filepath.Join(os.DevNull, "none"),
+		"GOOGLE_AUTH_TRUST_BOUNDARY_ENABLED=false", "STORAGE_EMULATOR_HOST=",
 	}
 }
 

@@ -11,17 +11,22 @@ import (
 	"strings"
 
 	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
+	"cloud.google.com/go/auth/httptransport"
 	"cloud.google.com/go/storage"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/iterator"
 	"google.golang.org/api/option"
-	htransport "google.golang.org/api/transport/http"
 
 	"example.com/grebe/store"
 	"example.com/grebe/store/remote"
 )
 
-const pageSize = 1000
+const (
+	pageSize = 1000
+	// cloudScope is needed by credentials that impersonate another account.
+	cloudScope = "https://www.googleapis.com/auth/cloud-platform"
+)
 
 // Config names a bucket. Credentials are the application's default ones.
 type Config struct {
@@ -44,22 +49,25 @@ type Backend struct {
 
 // New returns a bucket's backend. It sends no request to the bucket.
 func New(ctx context.Context, c Config) (*Backend, error) {
-	ctx = context.WithoutCancel(ctx) // Credentials keep it for refreshing themselves.
 	emulator := os.Getenv("STORAGE_EMULATOR_HOST")
 	b := &Backend{pool: remote.NewTransport(), name: "gs " + cmp.Or(c.Endpoint, emulator) + " " + c.Bucket}
 	var transport http.RoundTripper = b.pool
 	if c.Transport != nil {
 		transport = c.Transport(transport)
 	}
-	if !c.Anonymous && emulator == "" {
-		var err error
-		transport, err = htransport.NewTransport(ctx, transport, option.WithScopes(storage.ScopeReadWrite), option.WithTelemetryDisabled())
-		if err != nil {
-			return nil, fmt.Errorf("%w: found no usable Google application default credentials", store.ErrDenied)
-		}
+	// Unlike oauth2's transport, this one fetches tokens within a request's deadline.
+	client, err := httptransport.NewClient(&httptransport.Options{
+		BaseRoundTripper:      transport,
+		DisableAuthentication: c.Anonymous || emulator != "",
+		DetectOpts:            &credentials.DetectOptions{Scopes: []string{storage.ScopeReadWrite, cloudScope}},
+		Headers:               http.Header{}, // Where it puts the quota project.
+		DisableTelemetry:      true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: found no usable Google application default credentials", store.ErrDenied)
 	}
 	options := []option.ClientOption{
-		option.WithHTTPClient(&http.Client{Transport: transport}),
+		option.WithHTTPClient(client),
 		// With a client of our own, this only stops a second search for credentials.
 		option.WithoutAuthentication(),
 		storage.WithJSONReads(),
@@ -68,7 +76,6 @@ func New(ctx context.Context, c Config) (*Backend, error) {
 	if c.Endpoint != "" {
 		options = append(options, option.WithEndpoint(strings.TrimSuffix(c.Endpoint, "/")+"/storage/v1/"))
 	}
-	var err error
 	if b.client, err = storage.NewClient(ctx, options...); err != nil {
 		return nil, err
 	}

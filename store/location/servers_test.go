@@ -16,8 +16,10 @@ import (
 	"example.com/grebe/internal/testbed"
 	"example.com/grebe/internal/testbed/proxy"
 	"example.com/grebe/store"
+	"example.com/grebe/store/gcs"
 	"example.com/grebe/store/location"
 	"example.com/grebe/store/remote"
+	"example.com/grebe/store/s3"
 	"example.com/grebe/store/storetest"
 )
 
@@ -85,7 +87,7 @@ func TestAWriteSucceedsThoughItsReplyIsLost(t *testing.T) {
 	onServers(t, func(t *testing.T, b testbed.Bucket) {
 		b, p := b.Proxied(t, proxy.Config{})
 		s := open(t, b.Location, location.Options{})
-		require.NoError(t, store.Put(t.Context(), s, "first", nil))
+		require.NoError(t, store.Put(t.Context(), s, "probes", make([]byte, remote.PartSize+1)))
 		// The request that publishes a large object follows its start and its parts.
 		for size, nth := range map[int]int{9: 1, remote.PartSize + 9: map[string]int{"s3": 4, "gs": 3}[b.Location[:2]]} {
 			p.Configure(proxy.Config{Decide: func(proxy.Request) proxy.Fault {
@@ -165,19 +167,22 @@ func TestBadCredentialsAreDeniedAndNotShown(t *testing.T) {
 func TestAnUnreachableStoreIsUnavailableAndShowsNoURL(t *testing.T) {
 	onServers(t, func(t *testing.T, b testbed.Bucket) {
 		b, _ = b.Proxied(t, proxy.Config{Faults: map[proxy.Fault]float64{proxy.LoseReply: 1}})
-		s := open(t, b.Location, location.Options{})
-		var calls sync.WaitGroup
-		for _, call := range []func() error{
-			func() error { return s.Read(t.Context(), "a", []store.Range{{Buf: make([]byte, 1)}}) },
-			func() error { return store.Put(t.Context(), s, "a", nil) },
-		} {
-			calls.Go(func() {
-				err := call()
-				assert.ErrorIs(t, err, store.ErrUnavailable)
-				assert.NotContains(t, fmt.Sprint(err), "http://")
-			})
+		// A location has no way to shorten the backoff.
+		var backend remote.Backend
+		var err error
+		if strings.HasPrefix(b.Location, "s3:") {
+			backend, err = s3.New(t.Context(), s3.Config{Bucket: testbed.Name, Endpoint: b.Endpoint})
+		} else {
+			backend, err = gcs.New(t.Context(), gcs.Config{Bucket: testbed.Name, Endpoint: b.Endpoint, Anonymous: true})
 		}
-		calls.Wait()
+		require.NoError(t, err)
+		s, err := remote.New(backend, remote.Options{Backoff: time.Microsecond})
+		require.NoError(t, err)
+		defer s.Close()
+		for _, err := range append(readErrors(t, s), store.Put(t.Context(), s, "a", nil)) {
+			require.ErrorIs(t, err, store.ErrUnavailable)
+			require.NotContains(t, err.Error(), "http://")
+		}
 	})
 }
 

@@ -40,24 +40,25 @@ type Store struct {
 	prefix           string // empty, or ending in a slash
 	timeout, backoff time.Duration
 
-	lanes      lanes
-	hedger     hedger
-	flights    flights
-	cache      *cache
-	probe      probe
-	parts      semaphore   // held by each part on its way to the service
-	bucketSeen atomic.Bool // whether any request has succeeded
+	lanes                 lanes
+	hedger                hedger
+	flights               flights
+	cache                 *cache
+	putProbe, uploadProbe probe
+	parts                 semaphore   // held by each part on its way to the service
+	bucketSeen            atomic.Bool // whether any request has succeeded
 }
 
 // New returns a store that owns the backend. It sends no request.
 func New(backend Backend, o Options) (*Store, error) {
 	s := &Store{
-		backend: backend,
-		timeout: cmp.Or(o.Timeout, 15*time.Second),
-		backoff: cmp.Or(o.Backoff, 50*time.Millisecond),
-		lanes:   newLanes(),
-		probe:   probe{turn: make(semaphore, 1)},
-		parts:   make(semaphore, partsPerStore),
+		backend:     backend,
+		timeout:     cmp.Or(o.Timeout, 15*time.Second),
+		backoff:     cmp.Or(o.Backoff, 50*time.Millisecond),
+		lanes:       newLanes(),
+		putProbe:    probe{turn: make(semaphore, 1)},
+		uploadProbe: probe{turn: make(semaphore, 1)},
+		parts:       make(semaphore, partsPerStore),
 	}
 	if o.Prefix != "" {
 		if !validName(o.Prefix) {

@@ -31,7 +31,7 @@ func (s *Store) Create(ctx context.Context, name string) (store.Writer, error) {
 	w := &writer{store: s, name: name, token: rand.Text(), slots: make(semaphore, partsPerWriter)}
 	err := s.on(ctx, name, func(key string) error {
 		w.key = key
-		return s.checkCondition(ctx)
+		return s.putProbe.check(ctx, s.probePuts)
 	})
 	if err != nil {
 		return nil, err
@@ -111,6 +111,11 @@ func (w *writer) sendPart() {
 			w.fail(err)
 			return
 		}
+		w.sending.Go(func() { // The verdict is not needed before the parts are through.
+			if err := w.store.uploadProbe.check(w.ctx, w.store.probeUploads); err != nil {
+				w.fail(err)
+			}
+		})
 	}
 	slots := lanes{w.slots, w.store.parts}
 	if slots.acquire(w.ctx) != nil {
@@ -181,11 +186,16 @@ func (w *writer) closeLocked() {
 		w.buffer.Release()
 	}
 	if w.upload != nil {
-		// If this fails too, the bucket's lifecycle rule removes the parts.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), w.store.timeout)
-		defer cancel()
-		_ = w.store.request(ctx, 0, w.upload.Abort)
+		w.store.tidy(w.ctx, w.upload.Abort)
 	}
+}
+
+// tidy removes what a write left, even after ctx has ended. It may fail: a writer
+// need not have the right to delete, and a lifecycle rule removes abandoned parts.
+func (s *Store) tidy(ctx context.Context, remove func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
+	defer cancel()
+	_ = s.request(ctx, 0, remove)
 }
 
 // put creates an object with one request.

@@ -60,7 +60,7 @@ func TestAnOutcomeThatCannotBeLearntIsNotALoss(t *testing.T) {
 func TestAnUploadHoldsFewPartsAndEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fake{before: func(ctx context.Context, c call) error {
-			if c.op == "part" {
+			if c.op == "part" && c.key == "b" {
 				return hold(ctx, nil)
 			}
 			return nil
@@ -78,7 +78,7 @@ func TestAnUploadHoldsFewPartsAndEndsWithItsContext(t *testing.T) {
 			}
 		}()
 		synctest.Wait()
-		require.Len(t, f.taken("part"), partsPerWriter)
+		require.Len(t, f.taken("part"), partsPerWriter+1) // One is the probe's.
 		cancel()
 		require.ErrorIs(t, <-failed, context.Canceled)
 		synctest.Wait()
@@ -125,6 +125,17 @@ func TestAStoreThatIgnoresTheConditionIsOnlyRead(t *testing.T) {
 			require.Len(t, f.objects, 1)
 		})
 	}
+}
+
+func TestAStoreThatIgnoresTheConditionOnUploadsTakesNone(t *testing.T) {
+	f := new(fake)
+	s := newStore(t, f, Options{})
+	require.NoError(t, store.Put(t.Context(), s, "b", nil))
+	f.ignore = func(string) bool { return true }
+	require.ErrorIs(t, store.Put(t.Context(), s, "b", backing), ErrUnconditional)
+	require.Zero(t, f.uploads)
+	require.Len(t, f.objects, 1)
+	require.Empty(t, f.objects["b"].data)
 }
 
 func TestReadersNeedNoRightToWrite(t *testing.T) {

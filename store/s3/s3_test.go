@@ -29,7 +29,7 @@ type mock struct {
 
 	mu      sync.Mutex
 	tokens  map[string]string
-	pending string // the token of the latest upload
+	pending map[string]string // the tokens of uploads
 }
 
 func refuse(w http.ResponseWriter, status int, code string) {
@@ -55,7 +55,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodDelete:
 		w.WriteHeader(http.StatusNoContent)
 	case r.URL.Query().Has("uploads"):
-		m.pending = r.Header.Get(tokenHeader)
+		m.pending[r.URL.Path] = r.Header.Get(tokenHeader)
 		fmt.Fprint(w, "<InitiateMultipartUploadResult><UploadId>1</UploadId></InitiateMultipartUploadResult>")
 	case r.Method == http.MethodPut && inUpload:
 		w.Header().Set("ETag", "part")
@@ -66,7 +66,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case taken && r.Header.Get("If-None-Match") == "*":
 		refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
 	case inUpload:
-		m.tokens[r.URL.Path] = m.pending
+		m.tokens[r.URL.Path] = m.pending[r.URL.Path]
 		fmt.Fprint(w, "<CompleteMultipartUploadResult><ETag>whole</ETag></CompleteMultipartUploadResult>")
 	default:
 		m.tokens[r.URL.Path] = r.Header.Get(tokenHeader)
@@ -75,7 +75,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (m *mock) open(t *testing.T, c Config) *remote.Store {
 	testbed.Setenv(t)
-	m.tokens = map[string]string{}
+	m.tokens, m.pending = map[string]string{}, map[string]string{}
 	server := httptest.NewServer(m)
 	t.Cleanup(server.Close)
 	c.Bucket, c.Endpoint = "bucket", server.URL

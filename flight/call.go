@@ -147,7 +147,7 @@ func (c *call) log(method string, start time.Time, err error) {
 	case codes.Unauthenticated, codes.PermissionDenied, codes.ResourceExhausted:
 		level = slog.LevelWarn
 	}
-	if !c.Log.Enabled(c.ctx, level) {
+	if !c.Log.Enabled(c.ctx, level) || o.Code == codes.Unauthenticated && !c.strangers.Allow() {
 		return
 	}
 	attrs := []any{"method", method, "action", o.Action, "table", o.Table, "principal", o.Principal,

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -78,6 +79,7 @@ type service struct {
 	db               *engine.DB
 	budget           *budget
 	calls, bulkCalls atomic.Int64
+	strangers        *rate.Limiter // of log lines, which anyone can cause
 }
 
 // A Server serves the Flight and health services.
@@ -90,7 +92,7 @@ type Server struct {
 // NewServer returns a server of db's tables.
 func NewServer(db *engine.DB, o Options) *Server {
 	o = o.withDefaults()
-	s := &service{Options: o, db: db, budget: newBudget(o.MemoryBytes, o.QueueTimeout)}
+	s := &service{Options: o, db: db, budget: newBudget(o.MemoryBytes, o.QueueTimeout), strangers: rate.NewLimiter(10, 100)}
 	security := insecure.NewCredentials()
 	if o.TLS != nil {
 		security = tlsOverTCP{credentials.NewTLS(o.TLS)}

@@ -38,11 +38,6 @@ func (r Read) checkLimits() error {
 }
 
 func (p Put) checkLimits() error {
-	for name, n := range p.Dimensions {
-		if n > MaxWidth {
-			return errs.Invalid("column %.200q has dimension %d, more than the limit of %d", name, n, MaxWidth)
-		}
-	}
 	return atMost(MaxColumns, len(p.PrimaryKey)+len(p.Inputs)+len(p.ColumnLineage)+len(p.Dimensions), "columns")
 }
 

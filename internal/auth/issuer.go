@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -34,8 +35,9 @@ var algorithms = []string{
 // contacted for the first token, so a server starts while it is down.
 type issuer struct {
 	issuerEntry
-	client *http.Client
-	log    *slog.Logger
+	client    *http.Client
+	log       *slog.Logger
+	verifying atomic.Int64
 
 	mu       sync.Mutex
 	verifier *oidc.IDTokenVerifier // nil until discovery succeeds
@@ -74,6 +76,11 @@ func claimedIssuer(token string) string {
 
 // verify words its own errors, since the library's can quote the token.
 func (i *issuer) verify(ctx context.Context, token string) (_ *Principal, expiry time.Time, _ error) {
+	const most = 256 // These callers are still strangers, and can be waiting for the issuer.
+	defer i.verifying.Add(-1)
+	if i.verifying.Add(1) > most {
+		return nil, expiry, fmt.Errorf("%w: %d others are waiting for its issuer %s", ErrUnavailable, most, i.URL)
+	}
 	verifier := i.discover()
 	if verifier == nil {
 		return nil, expiry, fmt.Errorf("%w: its issuer %s does not answer", ErrUnavailable, i.URL)

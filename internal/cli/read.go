@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -84,16 +83,6 @@ func printGrid(c call, batches array.RecordReader) error {
 		}
 	}
 	return errors.Join(g.Flush(), batches.Err())
-}
-
-func printJSON(c call, batches array.RecordReader) error {
-	out := bufio.NewWriter(c.out)
-	for batches.Next() {
-		if err := array.RecordToJSON(batches.RecordBatch(), out); err != nil {
-			return err
-		}
-	}
-	return errors.Join(out.Flush(), batches.Err())
 }
 
 func printArrow(c call, batches array.RecordReader) error {

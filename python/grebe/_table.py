@@ -1,0 +1,213 @@
+"""A table, and the ways to change it."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, Unpack
+
+import pyarrow as pa
+
+from grebe import _backfill, _write
+from grebe._backfill import BackfillOptions, BackfillResult, Function
+from grebe._convert import Data, to_arrow
+from grebe._reads import Names, Reads, Version, check_options, names
+from grebe._stream import VERSION_KEY
+from grebe._write import Commit, Mode, OnConflict, ReadVersion, WriteOptions
+from grebe.errors import InvalidError
+
+Types: TypeAlias = Mapping[str, pa.DataType | str] | pa.Schema
+
+
+class Table(Reads):
+    """A table at its latest version, or after `checkout` at one version.
+
+    A pinned table gives its version to `update`, `upsert` and `backfill` as the one that was read.
+    """
+
+    def _require_latest(self, operation: str) -> None:
+        if self._pinned is not None:
+            raise InvalidError(f"cannot {operation} at pinned version {self._pinned}: open the table itself")
+
+    def _put_request(self, mode: Mode, options: WriteOptions, **fields: Any) -> dict[str, Any]:
+        check_options(options, WriteOptions)
+        request = {"table": self.name, "mode": mode, **options, **fields}
+        request.pop("schema", None)
+        request["primary_key"] = names(options.get("primary_key"))
+        request["inputs"] = names(options.get("inputs"))
+        if mode not in ("backfill", "upsert"):
+            self._require_latest(mode)
+        elif request.get("read_version") is None:
+            request["read_version"] = self._pinned
+        if mode == "backfill" and request["read_version"] is None:
+            raise InvalidError(
+                "give read_version: the version that the values were computed from, so that a change made "
+                'since is not lost, or "latest" to write regardless'
+            )
+        return request
+
+    def _write(self, mode: Mode, data: Data, options: WriteOptions, **fields: Any) -> Commit:
+        request = self._put_request(mode, options, **fields)
+        return _write.write(self._channel, request, to_arrow(data, options.get("schema")))
+
+    def _mutate(self, action: str, **fields: Any) -> Commit:
+        return Commit.of(self._channel.mutate(action, {"table": self.name, **fields}))
+
+    def append(self, data: Data, **options: Unpack[WriteOptions]) -> Commit:
+        """Add rows, creating the table if need be."""
+        return self._write("append", data, options)
+
+    add = append
+
+    def upsert(
+        self, data: Data, *, read_version: ReadVersion | None = None, **options: Unpack[WriteOptions]
+    ) -> Commit:
+        """Update the rows whose primary keys exist, and add the others."""
+        return self._write("upsert", data, options, read_version=read_version)
+
+    def overwrite(
+        self, data: Data, *, replace_schema: bool = False, **options: Unpack[WriteOptions]
+    ) -> Commit:
+        """Replace all rows."""
+        return self._write("overwrite", data, options, replace_schema=replace_schema)
+
+    def update(
+        self, data: Data, *, read_version: ReadVersion | None = None, **options: Unpack[WriteOptions]
+    ) -> Commit:
+        """Set columns, new or not, of the rows that data names by `_row_id` or primary key.
+
+        An Arrow table or pandas frame that was read from this table brings its own read_version.
+        """
+        if read_version is None:
+            read_version = _carried_version(data)
+        return self._write("backfill", data, options, read_version=read_version)
+
+    def backfill(
+        self, column: str, fn: Function, *, inputs: Names, producer: str, **options: Unpack[BackfillOptions]
+    ) -> BackfillResult:
+        """Compute a column where it is pending, and publish the values as one version.
+
+        Args:
+            fn: Takes a RecordBatch of the inputs, and returns a value for each row. A class is
+                instantiated once in each process, which is the place to load a model.
+            producer: Names what fn computes. Under a new name every row is pending; under the same
+                one, a call that was interrupted resumes.
+        """
+        check_options(options, BackfillOptions)
+        return _backfill.run(self, column, fn, names(inputs) or [], producer, options)
+
+    def stage(
+        self,
+        data: Data,
+        mode: Mode = "append",
+        *,
+        read_version: ReadVersion | None = None,
+        replace_schema: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> list[str]:
+        """Send rows that nobody sees yet, and return their uploads, for `commit` in any process."""
+        if misplaced := [name for name in _write.COMMIT_FIELDS if name in options]:
+            raise InvalidError(f"{misplaced[0]} belongs in commit, not in stage")
+        if mode == "backfill" and read_version is None:
+            read_version = _carried_version(data)
+        request = self._put_request(mode, options, read_version=read_version, replace_schema=replace_schema)
+        rows = to_arrow(data, options.get("schema"))
+        return _write.stage(self._channel, request, [rows] if isinstance(rows, pa.Table) else rows)
+
+    def commit(
+        self,
+        uploads: Sequence[str],
+        *,
+        on_conflict: OnConflict | None = None,
+        mix_producers: bool = False,
+        id: str | None = None,
+    ) -> Commit:
+        """Publish uploads of one mode as one version."""
+        request = {"table": self.name, "on_conflict": on_conflict, "mix_producers": mix_producers, "id": id}
+        return _write.commit(self._channel, request, names(uploads) or [])
+
+    def delete(
+        self, filter: str | None = None, *, rows: Any = None, keys: Any = None, id: str | None = None
+    ) -> Commit:
+        """Delete rows by one of a filter, row IDs and primary keys."""
+        self._require_latest("delete")
+        return self._mutate("delete", filter=filter, rows=rows, keys=keys, id=id)
+
+    def alter(
+        self,
+        *,
+        drop: Names | None = None,
+        rename: Mapping[str, str] | None = None,
+        add: Types | None = None,
+        widen: Types | None = None,
+        id: str | None = None,
+    ) -> Commit:
+        """Drop, rename, add and widen columns, in that order, touching no data."""
+        self._require_latest("alter")
+        added = [{"name": name, "type": type} for name, type in _type_names(add).items()]
+        return self._mutate(
+            "alter", drop=names(drop), rename=rename, add=added, widen=_type_names(widen), id=id
+        )
+
+    def add_columns(self, types: Types) -> Commit:
+        return self.alter(add=types)
+
+    def drop_columns(self, columns: Names) -> Commit:
+        return self.alter(drop=columns)
+
+    def rename_columns(self, old_to_new: Mapping[str, str]) -> Commit:
+        return self.alter(rename=old_to_new)
+
+    def tag(
+        self, name: str, version: Version | None = None, *, replace: bool = False, id: str | None = None
+    ) -> Commit:
+        """Name a version, by default this one, which gc then keeps."""
+        version = self._pinned if version is None else version
+        return self._mutate("tag", name=name, version=version, replace=replace, id=id)
+
+    def untag(self, name: str, *, id: str | None = None) -> Commit:
+        return self._mutate("tag", name=name, delete=True, id=id)
+
+    def restore(self, version: Version | None = None, *, id: str | None = None) -> Commit:
+        """Make an earlier version, by default the pinned one, the latest."""
+        return self._mutate("restore", version=self._pinned if version is None else version, id=id)
+
+    def compact(
+        self,
+        columns: Names | None = None,
+        *,
+        group: str | None = None,
+        format: str | None = None,
+        full: bool = False,
+    ) -> dict[str, Any]:
+        """Merge files and fold in corrections, or move columns to a group or format."""
+        request = {"table": self.name, "columns": names(columns), "group": group, "format": format}
+        return self._channel.mutate("compact", {**request, "full": full})
+
+    def gc(
+        self,
+        retain: datetime.timedelta | None = None,
+        *,
+        retain_jobs: datetime.timedelta | None = None,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        """Delete versions superseded over `retain` ago, 7 days by default, and unused files."""
+        request: dict[str, Any] = {"table": self.name, "dry_run": dry_run}
+        for name, period in (("retain", retain), ("retain_jobs", retain_jobs)):
+            if not isinstance(period, datetime.timedelta | None):
+                raise InvalidError(f"{name} must be a datetime.timedelta, not {period!r}")
+            request[f"{name}_seconds"] = None if period is None else period.total_seconds()
+        return self._channel.mutate("gc", request)
+
+
+def _carried_version(data: Data) -> int | None:
+    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        version = (data.schema.metadata or {}).get(VERSION_KEY)
+    else:
+        version = getattr(data, "attrs", {}).get(VERSION_KEY.decode())
+    return None if version is None else int(version)
+
+
+def _type_names(types: Types | None) -> dict[str, str]:
+    pairs = (
+        zip(types.names, types.types, strict=True) if isinstance(types, pa.Schema) else (types or {}).items()
+    )
+    return {name: str(type) for name, type in pairs}

@@ -18,6 +18,7 @@ import (
 // only when its header is sound and there is memory for it.
 type receiver struct {
 	call    *call
+	headers inspector
 	next    received // read but not yet returned, if it has a header
 	current *ipc.Message
 	large   hold  // for current
@@ -55,11 +56,11 @@ func (r *receiver) Message() (*ipc.Message, error) {
 		body = memory.NewBufferBytes(nil)
 	}
 	defer body.Release()
-	h, err := inspect(data, body.Bytes())
+	bytes, err := r.headers.inspect(data, body.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	if r.broken = r.admit(h.bytes); r.broken != nil {
+	if r.broken = r.admit(bytes); r.broken != nil {
 		return nil, r.broken
 	}
 	r.current = ipc.NewMessage(memory.NewBufferBytes(data), body)

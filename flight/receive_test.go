@@ -116,6 +116,10 @@ func TestHostileArrowIsRefusedByName(t *testing.T) {
 		{"an array claims", messagesOf(t, texts), setNumber(batchNodes, 0, 1<<60)},
 		{"a batch claims", messagesOf(t, texts), func(m messages) { new(contentOf(m[1])).MutateInt64Slot(slot(batchRows), 1<<60) }},
 		{"a view array claims", messagesOf(t, views), setNumber(batchCounts, 0, 1<<40)},
+		{"fewer arrays or buffers", messagesOf(t, views), func(m messages) {
+			batch := contentOf(m[1])
+			batch.MutateUint32(batch.Vector(batch.offset(batchCounts))-4, 0)
+		}},
 		{"offset", messagesOf(t, texts), func(m messages) { m[1].DataBody[4] = 5 }},
 		{"not valid Arrow", messagesOf(t, texts), func(m messages) { m[1].DataBody[bytes.Index(m[1].DataBody, []byte("abc"))] = 0xFF }},
 		{"longer than the header", messagesOf(t, texts), func(m messages) {

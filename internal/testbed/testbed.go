@@ -16,10 +16,11 @@ import (
 	"example.com/grebe/store/remote"
 )
 
+// Name is the name of the one bucket on each server.
+const Name = "grebe"
+
+// The dummy credentials of the S3 server.
 const (
-	// Name is the name of the one bucket on each server.
-	Name = "grebe"
-	// AccessKey and SecretKey are the dummy credentials of the S3 server.
 	AccessKey = "testbed-access"
 	SecretKey = "testbed-secret"
 )

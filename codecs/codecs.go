@@ -8,9 +8,12 @@ package codecs
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/cache"
 	"example.com/grebe/store"
 )
@@ -50,6 +53,8 @@ type File struct {
 	Store store.Store
 	Name  string
 	Seal  Seal
+	// Sums are the checksums of a file that does not hold its own.
+	Sums []byte
 	// Schema is the one the file was written with, though names may have changed.
 	Schema *arrow.Schema
 	// Cache may hold decoded data. It can be nil.
@@ -96,4 +101,32 @@ func (r Rows) Len() int {
 		return len(r.Picks)
 	}
 	return r.End - r.Start
+}
+
+// First returns the first position, of which there must be one.
+func (r Rows) First() int {
+	if r.Picks != nil {
+		return r.Picks[0]
+	}
+	return r.Start
+}
+
+// Cut divides the rows into those before a position and the rest.
+func (r Rows) Cut(at int) (before, rest Rows) {
+	if r.Picks != nil {
+		n, _ := slices.BinarySearch(r.Picks, at)
+		return Rows{Picks: r.Picks[:n]}, Rows{Picks: r.Picks[n:]}
+	}
+	at = min(at, r.End)
+	return Rows{Start: r.Start, End: at}, Rows{Start: at, End: r.End}
+}
+
+// Of returns these rows of some values.
+func (r Rows) Of(values arrow.ArrayData) arrow.Array {
+	if r.Picks != nil {
+		return arrays.Take(values, r.Picks)
+	}
+	slice := array.NewSliceData(values, int64(r.Start), int64(r.End))
+	defer slice.Release()
+	return array.MakeFromData(slice)
 }

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/grebe/codecs"
+	"example.com/grebe/codecs/foreign"
 	"example.com/grebe/codecs/parquet"
 	"example.com/grebe/codecs/vortex"
 	"example.com/grebe/engine/internal/chain"
@@ -101,7 +102,7 @@ func Open(s store.Store, o Options) *DB {
 	if env.Sleep == nil {
 		env.Sleep = sleep
 	}
-	for _, f := range []codecs.Format{parquet.Format{}, vortex.Format{}} {
+	for _, f := range []codecs.Format{parquet.Format{}, vortex.Format{}, foreign.Format{}} {
 		env.Formats[f.Name()] = f
 	}
 	return &DB{env: env}

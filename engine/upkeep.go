@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/engine/internal/upkeep"
 	"example.com/grebe/internal/errs"
 )
@@ -12,6 +13,8 @@ import (
 type (
 	// A CompactReport says what a compaction did.
 	CompactReport = upkeep.CompactReport
+	// A CompactTask is a share of a compaction, which any process can do.
+	CompactTask = upkeep.Task
 	// A GCReport says what cleanup deleted, or would have.
 	GCReport = upkeep.GCReport
 	// A VerifyReport says what was checked, and lists the damage found.
@@ -27,8 +30,12 @@ type CompactOptions struct {
 	Group, Format string
 	// Full folds in every correction and drops every deleted row, whatever the cost.
 	Full bool
-	// ID, if set, makes repeats of a move have one effect. The rest needs none.
+	// ID, if set, makes repeats of a move or a task have one effect. The rest needs none.
 	ID string
+	// Split, if positive, only plans the work, as at most so many tasks. Do each with
+	// the same Columns and Full, anywhere and in any order, and then compact once more.
+	Split int
+	Task  *CompactTask
 }
 
 // Compact merges small files, folds in corrections and drops deleted rows, one
@@ -37,6 +44,9 @@ func (t *Table) Compact(ctx context.Context, o CompactOptions) (CompactReport, e
 	before, err := t.Latest(ctx)
 	if err != nil {
 		return CompactReport{}, err
+	}
+	if o.Split < 0 || o.Task != nil && (o.Split > 0 || o.Group != "" || o.Format != "") {
+		return CompactReport{}, errs.Invalid("split must be positive, and a task takes no split, group or format")
 	}
 	compactor := upkeep.Compactor{Table: t.chain, Full: o.Full}
 	if o.Columns != nil {
@@ -56,6 +66,15 @@ func (t *Table) Compact(ctx context.Context, o CompactOptions) (CompactReport, e
 		if _, err := t.move(ctx, o); err != nil {
 			return CompactReport{}, err
 		}
+	}
+	switch {
+	case o.Split > 0:
+		return compactor.Split(ctx, o.Split)
+	case o.Task != nil:
+		if err := stage.CheckID(o.ID); err != nil {
+			return CompactReport{}, err
+		}
+		return compactor.Do(ctx, *o.Task, o.ID)
 	}
 	return compactor.Run(ctx)
 }

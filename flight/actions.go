@@ -29,7 +29,8 @@ func define[A tickets.Action[R], R any](right auth.Right, w weight, description 
 	var zero A
 	return action{zero.Name(), description, right, func(c *call, body []byte) (any, error) {
 		request, table, err := parse[A](c, right, body)
-		if err == nil && w == heavy {
+		reader, _ := any(request).(interface{ ReadsFiles() bool })
+		if err == nil && (w == heavy || reader != nil && reader.ReadsFiles()) {
 			err = c.reserve(&c.budget.scans, c.db.ScanBytes()+uploadBytes)
 		} else if err == nil {
 			err = c.reserveFor(body)
@@ -42,13 +43,13 @@ func define[A tickets.Action[R], R any](right auth.Right, w weight, description 
 }
 
 var actions = []action{
-	define[tickets.Commit](auth.Write, light, "Publish staged uploads as one version: {table, uploads, on_conflict?, mix_producers?, id?}"),
+	define[tickets.Commit](auth.Write, light, "Publish staged uploads, or Parquet files, as one version: {table, uploads | files and mode, on_conflict?, mix_producers?, id?}"),
 	define[tickets.Delete](auth.Write, light, "Delete rows: {table, filter | rows | keys, id?}"),
 	define[tickets.Alter](auth.Admin, light, "Change columns without touching data: {table, add?, drop?, rename?, widen?, id?}"),
 	define[tickets.Tag](auth.Write, light, "Name a version: {table, name, version? | as_of?, replace?, delete?, id?}"),
 	define[tickets.Restore](auth.Admin, light, "Make an earlier version the latest: {table, version | as_of, id?}"),
 	define[tickets.Drop](auth.Admin, light, "Drop a table, recoverably until gc: {table, id?}"),
-	define[tickets.Compact](auth.Admin, heavy, "Merge files, fold in corrections, move columns: {table, columns?, group?, format?, full?}"),
+	define[tickets.Compact](auth.Admin, heavy, "Merge files, fold in corrections, move columns: {table, columns?, group?, format?, full?, split? | task?}"),
 	define[tickets.GC](auth.Admin, heavy, "Delete expired versions and unused files: {table, retain_seconds?, retain_jobs_seconds?, dry_run?}"),
 	define[tickets.Verify](auth.Admin, heavy, "Check every reference and checksum: {table}"),
 	define[tickets.Describe](auth.Read, light, "Columns, coverage, groups and tags: {table, version? | as_of?}"),

@@ -73,7 +73,7 @@ func counting(rows int) arrow.RecordBatch {
 func put(t *testing.T, c *Client, batch arrow.RecordBatch) {
 	batches, err := array.NewRecordReader(batch.Schema(), []arrow.RecordBatch{batch})
 	require.NoError(t, err)
-	_, err = c.Put(t.Context(), tickets.Put{Target: target, Mode: engine.Append, ExpectRows: new(batch.NumRows())}, batches)
+	_, err = c.Put(t.Context(), tickets.Put{Target: target, Write: tickets.Write{Mode: engine.Append}, ExpectRows: new(batch.NumRows())}, batches)
 	require.NoError(t, err)
 }
 
@@ -104,7 +104,7 @@ func TestLentBuffersOutliveSlowAndVanishingReaders(t *testing.T) {
 func startPut(t *testing.T, ctx context.Context, c *Client, rows int64) flight.FlightService_DoPutClient { //nolint:revive // t comes first.
 	stream, err := c.flight.DoPut(ctx)
 	require.NoError(t, err)
-	command, err := tickets.Encode(tickets.Put{Target: target, Mode: engine.Append, ExpectRows: &rows})
+	command, err := tickets.Encode(tickets.Put{Target: target, Write: tickets.Write{Mode: engine.Append}, ExpectRows: &rows})
 	require.NoError(t, err)
 	require.NoError(t, stream.Send(&flight.FlightData{FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: command}}))
 	return stream

@@ -31,6 +31,8 @@ type File struct {
 	Bytes int64 `avro:"bytes"`
 	// Stats holds the bounds of each column in zones of positions.
 	Stats Blob `avro:"stats"`
+	// Sums holds the checksums of a file that another program wrote.
+	Sums Blob `avro:"sums"`
 }
 
 // Path returns the data file's path below the table's directory.
@@ -58,7 +60,7 @@ func Newest(a, b *File) int { return cmp.Or(b.Rank.Compare(a.Rank), cmp.Compare(
 func (f File) extent() Extent { return Extent{f.Rows.Hull(f.Covers), f.Rank.Version} }
 
 func (f File) refs(visit Visitor) {
-	for _, b := range []Blob{f.Tail, f.Rows.Bits, f.Order, f.Stats} {
+	for _, b := range []Blob{f.Tail, f.Rows.Bits, f.Order, f.Stats, f.Sums} {
 		visit(b)
 	}
 }

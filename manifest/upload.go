@@ -3,6 +3,8 @@ package manifest
 import (
 	"slices"
 	"time"
+
+	"example.com/grebe/internal/errs"
 )
 
 // A Mode is a way of writing rows.
@@ -150,4 +152,26 @@ func (s *State) addRows(u *Upload, fields []FieldID, rank Rank, first int64) {
 		k.Version, k.Rows = rank.Version, Range{k.Rows.Start + first, k.Rows.End + first}
 		s.Keys.add(k)
 	}
+}
+
+// CheckCovered refuses backfills that together leave out a live row.
+func (s *State) CheckCovered(src Source, uploads []*Upload) error {
+	var sets []*RowSet
+	for _, u := range uploads {
+		for i := range u.Updated.Marks {
+			sets = append(sets, &u.Updated.Marks[i].Rows)
+		}
+	}
+	covered, err := unionOf(src, sets)
+	if err != nil {
+		return err
+	}
+	left, err := s.Live(src, AllRows)
+	if err != nil {
+		return err
+	}
+	if left.AndNot(covered); !left.IsEmpty() {
+		return errs.Invalid("no file has %s of version %d: if that is meant, set partial", describeRows(left), s.Version)
+	}
+	return nil
 }

@@ -43,6 +43,9 @@ type Store interface {
 	// Replace sets a small object whether or not it exists. It is for hints, which
 	// are only ever read by Get: the write may be lost, or overtake a later one.
 	Replace(ctx context.Context, name string, data []byte) error
+	// Adopt returns the size of an object that another program wrote, having made it
+	// durable and forgotten what was read under that name before.
+	Adopt(ctx context.Context, name string) (size int64, err error)
 	// Remote reports whether each call costs a network round trip, so that many at
 	// once take little longer than one.
 	Remote() bool

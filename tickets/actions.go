@@ -21,22 +21,6 @@ type Action[R any] interface {
 	Run(ctx context.Context, t *engine.Table) (R, error)
 }
 
-// Commit publishes staged uploads as one version.
-type Commit struct {
-	Target
-	Once
-	Uploads []string `json:"uploads"`
-	Resolution
-}
-
-// Name implements [Action].
-func (Commit) Name() string { return "commit" }
-
-// Run implements [Action].
-func (c Commit) Run(ctx context.Context, t *engine.Table) (engine.Result, error) {
-	return t.Commit(ctx, c.Uploads, c.options(c.Once))
-}
-
 // Delete removes rows.
 type Delete struct {
 	Target
@@ -173,10 +157,12 @@ func (d Drop) Run(ctx context.Context, t *engine.Table) (engine.Result, error) {
 type Compact struct {
 	Target
 	Once
-	Columns []string `json:"columns,omitzero"`
-	Group   string   `json:"group,omitzero"`
-	Format  string   `json:"format,omitzero"`
-	Full    bool     `json:"full,omitzero"`
+	Columns []string            `json:"columns,omitzero"`
+	Group   string              `json:"group,omitzero"`
+	Format  string              `json:"format,omitzero"`
+	Full    bool                `json:"full,omitzero"`
+	Split   int                 `json:"split,omitzero"`
+	Task    *engine.CompactTask `json:"task,omitzero"`
 }
 
 // Name implements [Action].
@@ -184,7 +170,9 @@ func (Compact) Name() string { return "compact" }
 
 // Run implements [Action].
 func (c Compact) Run(ctx context.Context, t *engine.Table) (engine.CompactReport, error) {
-	return t.Compact(ctx, engine.CompactOptions{Columns: c.Columns, Group: c.Group, Format: c.Format, Full: c.Full, ID: c.ID})
+	return t.Compact(ctx, engine.CompactOptions{
+		Columns: c.Columns, Group: c.Group, Format: c.Format, Full: c.Full, ID: c.ID, Split: c.Split, Task: c.Task,
+	})
 }
 
 // GC is an [engine.GCOptions]. It is safe to repeat, with or without an ID.

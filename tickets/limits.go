@@ -37,11 +37,15 @@ func (r Read) checkLimits() error {
 	return cmp.Or(atMost(MaxRows, len(r.Keys), "keys"), atMost(MaxRanges, len(r.Ranges), "ranges"), atMost(MaxColumns, len(r.Columns), "columns"))
 }
 
-func (p Put) checkLimits() error {
-	return atMost(MaxColumns, len(p.PrimaryKey)+len(p.Inputs)+len(p.ColumnLineage)+len(p.Dimensions), "columns")
+func (w Write) checkColumns() error {
+	return atMost(MaxColumns, len(w.PrimaryKey)+len(w.Inputs)+len(w.ColumnLineage)+len(w.Dimensions), "columns")
 }
 
-func (c Commit) checkLimits() error  { return atMost(MaxPartitions, len(c.Uploads), "uploads") }
+func (c Commit) checkLimits() error {
+	return cmp.Or(atMost(MaxPartitions, len(c.Uploads), "uploads"), atMost(MaxPartitions, len(c.Files), "files"), c.checkColumns())
+}
+
+func (p Put) checkLimits() error     { return p.checkColumns() }
 func (d Delete) checkLimits() error  { return atMost(MaxRows, len(d.Keys), "keys") }
 func (c Compact) checkLimits() error { return atMost(MaxColumns, len(c.Columns), "columns") }
 

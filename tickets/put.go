@@ -25,24 +25,43 @@ type Lineage struct {
 	Inputs   []string `json:"inputs,omitzero"`
 }
 
-// A Put is the command of DoPut.
-type Put struct {
-	Target
-	Once
-	Mode engine.Mode `json:"mode"`
-	// A crashed writer looks like a finished one, so the end of a stream never
-	// commits by itself. One of these two must be set.
-	ExpectRows *int64 `json:"expect_rows,omitzero"`
-	Stage      bool   `json:"stage,omitzero"`
-
-	ReadVersion   Version  `json:"read_version,omitzero"`
-	PrimaryKey    []string `json:"primary_key,omitzero"`
-	ReplaceSchema bool     `json:"replace_schema,omitzero"`
+// Write says how rows are written.
+type Write struct {
+	Mode          engine.Mode `json:"mode,omitzero"`
+	ReadVersion   Version     `json:"read_version,omitzero"`
+	PrimaryKey    []string    `json:"primary_key,omitzero"`
+	ReplaceSchema bool        `json:"replace_schema,omitzero"`
 	Lineage
 	ColumnLineage map[string]Lineage `json:"lineage,omitzero"`
 	Group         string             `json:"group,omitzero"`
 	Format        string             `json:"format,omitzero"`
 	Dimensions    map[string]int     `json:"dimensions,omitzero"`
+}
+
+func (w Write) writeOptions(id string) (engine.WriteOptions, error) {
+	o := engine.WriteOptions{
+		Mode: w.Mode, ID: id, ReadVersion: w.ReadVersion.Number, Blind: w.ReadVersion == Latest,
+		PrimaryKey: w.PrimaryKey, ReplaceSchema: w.ReplaceSchema, Lineage: engine.Lineage(w.Lineage),
+		ColumnLineage: map[string]engine.Lineage{}, Group: w.Group, Format: w.Format, Dimensions: w.Dimensions,
+	}
+	for column, lineage := range w.ColumnLineage {
+		o.ColumnLineage[column] = engine.Lineage(lineage)
+	}
+	if w.ReadVersion.Name != "" && w.ReadVersion != Latest {
+		return o, errs.Invalid("read_version must be a number or \"latest\", since a tag can move: a read's schema metadata gives %s", engine.VersionKey)
+	}
+	return o, o.Check()
+}
+
+// A Put is the command of DoPut.
+type Put struct {
+	Target
+	Once
+	Write
+	// A crashed writer looks like a finished one, so the end of a stream never
+	// commits by itself. One of these two must be set.
+	ExpectRows *int64 `json:"expect_rows,omitzero"`
+	Stage      bool   `json:"stage,omitzero"`
 	Resolution
 }
 
@@ -59,16 +78,9 @@ type PutResult struct {
 // Options checks all that can be without the table, and returns the request in
 // the engine's terms.
 func (p Put) Options() (engine.WriteOptions, engine.CommitOptions, error) {
-	write := engine.WriteOptions{
-		Mode: p.Mode, ID: p.ID, ReadVersion: p.ReadVersion.Number, Blind: p.ReadVersion == Latest,
-		PrimaryKey: p.PrimaryKey, ReplaceSchema: p.ReplaceSchema, Lineage: engine.Lineage(p.Lineage),
-		ColumnLineage: map[string]engine.Lineage{}, Group: p.Group, Format: p.Format, Dimensions: p.Dimensions,
-	}
-	for column, lineage := range p.ColumnLineage {
-		write.ColumnLineage[column] = engine.Lineage(lineage)
-	}
+	write, err := p.writeOptions(p.ID)
 	commit := p.options(p.Once)
-	return write, commit, cmp.Or(p.check(), write.Check(), commit.Check())
+	return write, commit, cmp.Or(p.check(), err, commit.Check())
 }
 
 func (p Put) check() error {
@@ -78,8 +90,6 @@ func (p Put) check() error {
 			"the end of a stream cannot be told from a crash")
 	case p.ExpectRows != nil && *p.ExpectRows < 0:
 		return errs.Invalid("expect_rows is %d, but cannot be negative", *p.ExpectRows)
-	case p.ReadVersion.Name != "" && p.ReadVersion != Latest:
-		return errs.Invalid("read_version must be a number or \"latest\", since a tag can move: a read's schema metadata gives %s", engine.VersionKey)
 	case p.Stage && p.Resolution != Resolution{}:
 		return errs.Invalid("on_conflict and mix_producers belong in the commit action, when a put only stages")
 	}

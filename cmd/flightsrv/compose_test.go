@@ -159,7 +159,7 @@ func TestTheComposeLayoutAsProcesses(t *testing.T) {
 	require.NoError(t, err)
 	batches, err := array.NewRecordReader(schema, []arrow.RecordBatch{batch})
 	require.NoError(t, err)
-	staged, err := dial(t, free[0]).Put(ctx, tickets.Put{Target: target, Mode: engine.Append, Stage: true}, batches)
+	staged, err := dial(t, free[0]).Put(ctx, tickets.Put{Target: target, Write: tickets.Write{Mode: engine.Append}, Stage: true}, batches)
 	require.NoError(t, err)
 	_, err = flight.Do(ctx, dial(t, free[1]), tickets.Commit{Target: target, Uploads: []string{staged.Upload}})
 	require.NoError(t, err)

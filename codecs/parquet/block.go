@@ -86,8 +86,8 @@ func (c *column) split(rows codecs.Rows) iter.Seq2[*block, codecs.Rows] {
 	return func(yield func(*block, codecs.Rows) bool) {
 		for rows.Len() > 0 {
 			var share codecs.Rows
-			b := c.blockAt(firstRow(rows))
-			if share, rows = cut(rows, b.endRow); !yield(b, share) {
+			b := c.blockAt(rows.First())
+			if share, rows = rows.Cut(b.endRow); !yield(b, share) {
 				return
 			}
 		}
@@ -98,30 +98,13 @@ func (c *column) split(rows codecs.Rows) iter.Seq2[*block, codecs.Rows] {
 func (c *column) slabsOf(b *block, rows codecs.Rows) iter.Seq2[int, codecs.Rows] {
 	return func(yield func(int, codecs.Rows) bool) {
 		for slab := b.first; rows.Len() > 0; slab++ {
-			if row := firstRow(rows); row >= c.rows[slab+1] {
+			if row := rows.First(); row >= c.rows[slab+1] {
 				slab = c.slabAt(row, slab, b.end)
 			}
 			var share codecs.Rows
-			if share, rows = cut(rows, c.rows[slab+1]); !yield(slab, share) {
+			if share, rows = rows.Cut(c.rows[slab+1]); !yield(slab, share) {
 				return
 			}
 		}
 	}
-}
-
-func firstRow(rows codecs.Rows) int {
-	if rows.Picks != nil {
-		return rows.Picks[0]
-	}
-	return rows.Start
-}
-
-// cut divides rows into those before a position and the rest.
-func cut(rows codecs.Rows, at int) (before, rest codecs.Rows) {
-	if rows.Picks != nil {
-		n, _ := slices.BinarySearch(rows.Picks, at)
-		return codecs.Rows{Picks: rows.Picks[:n]}, codecs.Rows{Picks: rows.Picks[n:]}
-	}
-	at = min(at, rows.End)
-	return codecs.Rows{Start: rows.Start, End: at}, codecs.Rows{Start: at, End: rows.End}
 }

@@ -158,7 +158,7 @@ func (r *reader) Read(ctx context.Context, column int, rows codecs.Rows) (arrow.
 	if err != nil {
 		return nil, err
 	} else if values != nil {
-		return selectRows(values, rows), nil
+		return rows.Of(values), nil
 	}
 	return r.fetch(ctx, c, rows)
 }

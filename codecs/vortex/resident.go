@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/codecs"
 	"example.com/grebe/internal/arrays"
@@ -45,13 +44,4 @@ func (r *reader) whole(ctx context.Context, c *column, cost int) (arrow.ArrayDat
 	values := loaded.Data()
 	c.resident.values.Put(r.file.Cache, &values, arrays.Memory(values))
 	return values, nil
-}
-
-func selectRows(values arrow.ArrayData, rows codecs.Rows) arrow.Array {
-	if rows.Picks == nil {
-		slice := array.NewSliceData(values, int64(rows.Start), int64(rows.End))
-		defer slice.Release()
-		return array.MakeFromData(slice)
-	}
-	return arrays.Take(values, rows.Picks)
 }

@@ -121,6 +121,13 @@ func (s measuredStore) Replace(ctx context.Context, name string, data []byte) er
 	return err
 }
 
+func (s measuredStore) Adopt(ctx context.Context, name string) (int64, error) {
+	o := s.begin(ctx, "adopt", name)
+	size, err := s.inner.Adopt(o.ctx, name)
+	o.end(0, err)
+	return size, err
+}
+
 func (s measuredStore) Create(ctx context.Context, name string) (store.Writer, error) {
 	o := s.begin(ctx, "create", name)
 	w, err := s.inner.Create(o.ctx, name)

@@ -26,6 +26,7 @@ const (
 	List    Op = "list"
 	Delete  Op = "delete"
 	Replace Op = "replace"
+	Adopt   Op = "adopt"
 )
 
 // A Call is one call to the store or to one of its writers.
@@ -139,6 +140,11 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 func (s *Store) Replace(ctx context.Context, name string, data []byte) error {
 	_, err := s.do(Call{Op: Replace, Name: name}, func() error { return s.Inner.Replace(context.WithoutCancel(ctx), name, data) })
 	return err
+}
+
+// Adopt implements [store.Store].
+func (s *Store) Adopt(ctx context.Context, name string) (int64, error) {
+	return query(s, Call{Op: Adopt, Name: name}, func() (int64, error) { return s.Inner.Adopt(ctx, name) })
 }
 
 // Remote implements [store.Store].

@@ -131,3 +131,9 @@ func (w *writer) Commit() error {
 }
 
 func (w *writer) Abort() {}
+
+// Adopt implements [store.Store].
+func (s *Store) Adopt(_ context.Context, name string) (int64, error) {
+	data, err := s.find(name)
+	return int64(len(data)), err
+}

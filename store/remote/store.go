@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -194,4 +195,21 @@ func (s *Store) Replace(ctx context.Context, name string, data []byte) error {
 	return s.on(ctx, name, func(key string) error {
 		return s.request(ctx, len(data), func(ctx context.Context) error { return s.backend.Put(ctx, key, "", data) })
 	})
+}
+
+// Adopt implements [store.Store].
+func (s *Store) Adopt(ctx context.Context, name string) (size int64, err error) {
+	err = s.on(ctx, name, func(key string) error {
+		s.cache.forget(key)
+		for page := ""; ; {
+			found, next, err := s.page(ctx, key, page)
+			if i := slices.IndexFunc(found, func(e store.Entry) bool { return e.Name == key && !e.Dir }); i >= 0 {
+				size = found[i].Size
+				return nil
+			} else if page = next; err != nil || page == "" {
+				return cmp.Or(err, store.ErrNotExist)
+			}
+		}
+	})
+	return size, err
 }

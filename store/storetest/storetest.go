@@ -18,7 +18,7 @@ import (
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
 		"ranges": ranges, "missing": missing, "visibility": visibility, "one winner": oneWinner,
-		"list and delete": listAndDelete, "names": names, "hints": hints,
+		"list and delete": listAndDelete, "names": names, "hints": hints, "adopt": adopt,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -161,5 +161,22 @@ func hints(t *testing.T, s store.Store) {
 		got, err := s.Get(t.Context(), "a/hint")
 		require.NoError(t, err)
 		require.Equal(t, text, string(got))
+	}
+}
+
+func adopt(t *testing.T, s store.Store) {
+	require.NoError(t, store.Put(t.Context(), s, "t/f/part.crc", []byte("other")))
+	for _, name := range []string{"t/f/part", "t/f"} {
+		_, err := s.Adopt(t.Context(), name)
+		require.ErrorIs(t, err, store.ErrNotExist)
+	}
+	for _, data := range []string{"first", "the second"} {
+		require.NoError(t, s.Replace(t.Context(), "t/f/part", []byte(data)))
+		size, err := s.Adopt(t.Context(), "t/f/part")
+		require.NoError(t, err)
+		require.EqualValues(t, len(data), size)
+		got := make([]byte, 5)
+		require.NoError(t, s.Read(t.Context(), "t/f/part", []store.Range{{Buf: got}}))
+		require.Equal(t, data[:5], string(got))
 	}
 }

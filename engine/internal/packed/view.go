@@ -126,16 +126,20 @@ func (v View) Deleted(ctx context.Context) (*manifest.Bitmap, error) {
 
 // Open returns a reader of a data file.
 func (v View) Open(ctx context.Context, f *manifest.File) (codecs.Reader, error) {
-	return cache.Load(ctx, v.Table.Metadata, f.Tail, func(ctx context.Context) (codecs.Reader, int, error) {
+	return cache.Load(ctx, v.Table.Metadata, [2]manifest.Blob{f.Tail, f.Sums}, func(ctx context.Context) (codecs.Reader, int, error) {
 		shape := v.State.Shape(f)
 		format, err := v.Table.Format(shape.Format)
 		if err != nil {
 			return nil, 0, err
 		}
+		sums, err := v.Table.ReadBlobs(ctx, f.Sums)
+		if err != nil {
+			return nil, 0, err
+		}
 		r, err := format.Open(ctx, codecs.File{
 			Store: v.Table.Store, Name: v.Table.Object(f.Path()), Schema: shape.Schema.Schema, Cache: v.Table.Data,
-			Small: v.small(f),
-			Seal:  codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
+			Small: v.small(f), Sums: sums,
+			Seal: codecs.Seal{Size: f.Size(), Tail: f.Tail.Length, Checksum: f.Tail.Checksum},
 		})
 		if err != nil {
 			return nil, 0, err

@@ -32,6 +32,7 @@ type Writer struct {
 	upload  *manifest.Upload
 	sidecar *chain.Sidecar
 	groups  []*Files
+	adopted *adoption
 	keys    keys.Builder
 	written manifest.Bitmap // a backfill's rows
 
@@ -170,6 +171,9 @@ func (w *Writer) writeSlice(sent []arrow.Array) (err error) {
 
 // store passes plain columns, indexed as they were sent, to their groups' files.
 func (w *Writer) store(plain []arrow.Array, ids []int64) error {
+	if w.adopted != nil {
+		return w.adopted.add(w.columns, plain, ids)
+	}
 	for _, files := range w.groups {
 		var columns []arrow.Array
 		for _, number := range files.batch.Shape.Fields {
@@ -210,6 +214,10 @@ func (w *Writer) Finish() (*manifest.Upload, error) {
 		})
 	}
 	marks, err := w.marks()
+	if w.adopted != nil && err == nil {
+		cells.Batches = make([]manifest.Batch, 1)
+		cells.Batches[0], err = w.adopted.finish(w.columns, w.sidecar)
+	}
 	err = errors.Join(err, w.keys.Flush())
 	for _, files := range w.groups {
 		<-files.encoded

@@ -38,6 +38,8 @@ type CompactReport struct {
 	FilesWritten int              `json:"files_written"`
 	FilesRetired int              `json:"files_retired"`
 	BytesWritten int64            `json:"bytes_written"`
+	// Tasks, after a split, are what is to be done.
+	Tasks []Task `json:"tasks,omitzero"`
 }
 
 const (
@@ -65,13 +67,7 @@ func (c Compactor) Run(ctx context.Context) (report CompactReport, err error) {
 		if err != nil || entry == nil {
 			return report, c.Table.ExplainWrite(ctx, head.Version, r.started, err)
 		}
-		report.Version = entry.Rank.Version
-		report.BytesWritten += entry.Bytes
-		report.FilesRetired += len(r.edit.Retire)
-		for _, batch := range r.edit.Batches {
-			report.FilesWritten += len(batch.Files)
-		}
-		if !r.unfinished {
+		if report.add(entry, r.edit); !r.unfinished {
 			passes++
 			// Going on would chase the changes of others, and rewrite the same files.
 			if latest, err := c.Table.Head(ctx); err != nil || latest.Version != head.Version+1 {
@@ -80,6 +76,15 @@ func (c Compactor) Run(ctx context.Context) (report CompactReport, err error) {
 		}
 	}
 	return report, nil
+}
+
+func (r *CompactReport) add(entry *manifest.Entry, edit manifest.Compaction) {
+	r.Version = entry.Rank.Version
+	r.BytesWritten += entry.Bytes
+	r.FilesRetired += len(edit.Retire)
+	for _, batch := range edit.Batches {
+		r.FilesWritten += len(batch.Files)
+	}
 }
 
 // errReplan follows the taking of a claim, whose last holder may have just done the work.
@@ -94,6 +99,8 @@ type round struct {
 	started    time.Time
 	edit       manifest.Compaction
 	unfinished bool
+	task       *Task // if set, the round does that share of the plan, however large
+	change     chain.Change
 }
 
 func (r *round) policy() policy {
@@ -112,6 +119,9 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 	jobs, err := r.plan(ctx, layers)
 	if err != nil {
 		return nil, err
+	}
+	if r.task != nil {
+		jobs = r.task.share(jobs)
 	}
 	if len(jobs) > 0 && r.Claim != nil && r.Claim.held == nil {
 		return nil, cmp.Or(r.Claim.hold(ctx), errReplan)
@@ -138,7 +148,8 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 	if e := r.edit; len(e.Batches)+len(e.Retire)+len(e.Keys.Retire) == 0 && e.Deleted.Count == 0 {
 		return nil, nil
 	}
-	entry, err := r.Table.Commit(ctx, chain.Change{Staged: r.started, Edit: chain.Fixed(r.edit)})
+	r.change.Staged, r.change.Edit = r.started, chain.Fixed(r.edit)
+	entry, err := r.Table.Commit(ctx, r.change)
 	return &entry, err
 }
 
@@ -167,7 +178,7 @@ func (r *round) plan(ctx context.Context, layers []layer) (jobs []job, err error
 			return nil, err
 		}
 		for _, j := range planned {
-			if r.unfinished = cost >= roundCost; r.unfinished {
+			if r.unfinished = cost >= roundCost && r.task == nil; r.unfinished {
 				return jobs, nil
 			}
 			jobs, cost = append(jobs, j), cost+j.cost
@@ -245,7 +256,7 @@ func (r *round) retire(ctx context.Context, layers []layer) error {
 }
 
 func (r *round) mergeDeltas(ctx context.Context) error {
-	if r.view.State.Deletes.Len() < r.policy().least {
+	if r.view.State.Deletes.Len() < r.policy().least || r.task != nil {
 		return nil
 	}
 	deleted, err := r.view.Deleted(ctx)
@@ -259,6 +270,9 @@ func (r *round) mergeDeltas(ctx context.Context) error {
 }
 
 func (r *round) mergeKeys(ctx context.Context, sink manifest.Sink) error {
+	if r.task != nil {
+		return nil
+	}
 	tables, err := r.view.State.Keys.Select(r.Table.Source(ctx), manifest.Everything)
 	if err == nil {
 		r.edit.Keys, err = keys.Merge(ctx, r.view, sink, tables, keys.MaxRows/4, r.policy().least)

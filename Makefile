@@ -3,8 +3,10 @@
 PYTHON ?= python3
 SOAK ?= 10m
 GOLANGCI := .tools/v2.16.0/golangci-lint
+# Spark needs Java 17 or later. If there is none, one is installed.
+JAVA = $(shell java -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || echo .tools/java)
 
-.PHONY: build demo test lint soak bench clean
+.PHONY: build demo test test-engines test-torch lint soak bench clean
 
 build:
 	go build -o bin/flightsrv ./cmd/flightsrv
@@ -17,7 +19,14 @@ test: build .venv/.test
 	go test -tags invariants -race -short ./engine/... ./flight/... ./store/...
 	.venv/bin/pytest -q
 
-lint: $(GOLANGCI) .venv/.test
+# Ray, Spark, a real model, and each way of installing the package.
+test-engines: build .venv/.engines $(JAVA)
+	$(if $(JAVA),JAVA_HOME=$(abspath $(JAVA))/lib/jvm) .venv/bin/pytest -q tests/engines --ignore tests/engines/test_torch.py
+
+test-torch: build .tools/torch
+	LD_LIBRARY_PATH=$(abspath .tools/torch/lib) .tools/torch/bin/python -m pytest -q tests/engines/test_torch.py
+
+lint: $(GOLANGCI) .venv/.engines
 	$(GOLANGCI) run
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
@@ -38,9 +47,18 @@ clean:
 	.venv/bin/pip install -q 'pip>=25.1'
 	touch $@
 
-.venv/.demo .venv/.test .venv/.bench: .venv/.%: pyproject.toml .venv/.pip
+.venv/.demo .venv/.test .venv/.engines .venv/.bench: .venv/.%: pyproject.toml .venv/.pip
 	.venv/bin/pip install -q --group $*
 	touch $@
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(notdir $(@D))
+
+# These two need micromamba. PyPI's torch for Linux would bring gigabytes of CUDA.
+.tools/java:
+	micromamba create -q -y -p $(abspath $@) -c conda-forge openjdk=17
+
+.tools/torch: pyproject.toml
+	micromamba create -q -y -p $(abspath $@) -c conda-forge python=3.11 'pip>=25.1' 'pytorch=2.13=cpu_generic*'
+	$@/bin/python -m pip install -q --root-user-action ignore --group torch
+	touch $@

@@ -46,7 +46,7 @@ def address_of(
     """Check the arguments of `connect`."""
     if _is_server(uri):
         header = _authorization(token, username, password)
-        if header and not (allow_plaintext or _is_confidential(uri)):
+        if header and not (allow_plaintext or is_confidential(uri)):
             raise InvalidError(f"{uri} would expose the credentials: use grpc+tls://, or allow_plaintext")
         if server_flags:
             raise InvalidError("server_flags are for a private server, not for one that is joined")
@@ -86,7 +86,7 @@ def _authorization(token: str | None, username: str | None, password: str | None
     return f"Bearer {token}".encode() if token else b""
 
 
-def _is_confidential(url: str) -> bool:
+def is_confidential(url: str) -> bool:
     """Report whether what is sent to url is encrypted, or stays on this host."""
     parts = urlsplit(url)
     if parts.scheme in ("grpc+tls", "grpc+unix") or parts.hostname == "localhost":

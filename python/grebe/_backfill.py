@@ -100,7 +100,14 @@ class Job:
         yield from self._apply(batch[: len(batch) // 2], failures)
         yield from self._apply(batch[len(batch) // 2 :], failures)
 
-    def _convert(self, values: Any, ids: pa.Array) -> pa.Array | pa.ChunkedArray:
+    def _convert(self, values: Any, ids: pa.Array) -> pa.Array:
+        if isinstance(values, Mapping | pa.RecordBatch | pa.Table) or hasattr(values, "columns"):
+            names = (
+                values.column_names if hasattr(values, "column_names") else getattr(values, "columns", values)
+            )
+            if self.column not in names:
+                raise InvalidError(f"fn returned columns, but none named {self.column!r}")
+            values = values[self.column]
         shape = getattr(values, "shape", None)
         count = shape[0] if shape else len(values) if hasattr(values, "__len__") else len(ids)
         if count != len(ids):
@@ -110,7 +117,8 @@ class Job:
         column = to_column(self.column, values, self.type, ids.to_numpy())
         if self.type is None and pa.types.is_fixed_size_list(column.type):
             self.type = column.type  # The first vectors set the dimension.
-        return column
+        # Copied, since a model may write its next result into the same buffer.
+        return pa.concat_arrays(getattr(column, "chunks", [column]))
 
     def check(self, failures: Sequence[Failure], cause: Exception | None = None) -> None:
         if len(failures) > self.max_failures:

@@ -18,16 +18,26 @@ import pyarrow as pa
 from pyarrow import flight
 
 from grebe import _server
-from grebe._address import Address
-from grebe.errors import Error, InvalidError, UnavailableError, UnknownOutcomeError, translate
+from grebe._address import Address, is_confidential
+from grebe.errors import (
+    ConflictError,
+    Error,
+    ExistsError,
+    InvalidError,
+    NotFoundError,
+    UnavailableError,
+    UnknownOutcomeError,
+    translate,
+)
 
 T = TypeVar("T")
 Request = Mapping[str, Any]
 
 # In the middle of a stream pyarrow raises a plain OSError.
 FLIGHT_ERRORS = (pa.ArrowException, OSError)
-# gRPC servers hang up on clients that ping more often than every five minutes.
-_KEEPALIVE = [("grpc.keepalive_time_ms", 330_000)]
+# Without pings, a call would wait for ever on a server that vanished without hanging up.
+_KEEPALIVE = [("grpc.keepalive_time_ms", 60_000), ("grpc.http2.max_pings_without_data", 0)]
+_VERDICTS = (InvalidError, NotFoundError, ExistsError, ConflictError)
 _NEVER_SENT = "failed to connect to all addresses"
 
 
@@ -98,7 +108,7 @@ class Channel:
 
     def __init__(self, address: Address, url: str = "", progress: bool | None = False) -> None:
         self.address, self.progress = address, progress
-        self.url = url if address.private else address.location
+        self.url = url or ("" if address.private else address.location)
         self.options = flight.FlightCallOptions(
             headers=[(b"authorization", address.authorization)] if address.authorization else None,
             # gRPC can hand over buffers at any address. Only misaligned ones are copied.
@@ -140,6 +150,21 @@ class Channel:
             return flight.FlightClient(self.url, generic_options=_KEEPALIVE, **dict(self.address.tls))
         except pa.ArrowException as error:
             raise InvalidError(f"cannot connect to {self.url}: {error}") from None
+
+    def peer(self, url: str) -> "Channel":
+        """Return a channel to another server of the store, unless that would be less secure than this."""
+        home = self.address.location
+        weaker = is_confidential(home) and not is_confidential(url)
+        if self.address.private or url == self.url or weaker or url.split(":")[0] != home.split(":")[0]:
+            return self
+        return shared(self.address, url)
+
+    def reset(self) -> None:
+        """Connect afresh, since the old client would back off for seconds. A failed peer is given up."""
+        with self._lock:
+            self._client = None
+            if not self.address.private:
+                self.url = self.address.location
 
     def close(self) -> None:
         with self._lock:
@@ -189,19 +214,17 @@ class Retry:
     def wait(self, cause: Exception) -> None:
         """Return when it is time to try again, or raise the typed error."""
         error = translate(cause)
-        if not isinstance(error, UnavailableError | UnknownOutcomeError):
-            raise error from None
-        self._in_doubt |= self._id is not None and _NEVER_SENT not in str(error)
-        # A new client connects at once, where the old one would back off for seconds.
-        self._channel._client = None
-        left = self._deadline - time.monotonic()
-        if left > 0:
-            # The system's generator leaves a user's seeded one alone.
-            time.sleep(min(left, self._pause * random.SystemRandom().uniform(0.5, 1)))
-            self._pause = min(2 * self._pause, 2)
-        elif self._in_doubt:
-            doubt = UnknownOutcomeError(f"{error}: it may have been committed; repeat with id={self._id!r}")
-            doubt.id = self._id
-            raise doubt from None
-        else:
-            raise UnavailableError(f"{self._channel.address.location}: {error}") from None
+        if isinstance(error, UnavailableError | UnknownOutcomeError):
+            self._in_doubt |= self._id is not None and _NEVER_SENT not in str(error)
+            self._channel.reset()
+            if (left := self._deadline - time.monotonic()) > 0:
+                # The system's generator leaves a user's seeded one alone.
+                time.sleep(min(left, self._pause * random.SystemRandom().uniform(0.5, 1)))
+                self._pause = min(2 * self._pause, 2)
+                return
+            error = UnavailableError(f"{self._channel.address.location}: {error}")
+        # Only a verdict on the request itself shows that an earlier attempt did not commit.
+        if self._in_doubt and not isinstance(error, _VERDICTS):
+            error = UnknownOutcomeError(f"{error}: it may have been committed; repeat with id={self._id!r}")
+            error.id = self._id
+        raise error from None

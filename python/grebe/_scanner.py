@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import flight
 
 from grebe._channel import Channel, Request
 from grebe._columns import to_numpy
@@ -52,7 +53,10 @@ class Scanner:
         In order they add up to this read. Each can be pickled and run anywhere.
         """
         info = self._channel.plan({**self._request, "partitions": count, "partition_bytes": bytes})
-        return [Scanner(self._channel, json.loads(endpoint.ticket.ticket)) for endpoint in info.endpoints]
+        return [Scanner(self._route(end), json.loads(end.ticket.ticket)) for end in info.endpoints]
+
+    def _route(self, endpoint: flight.FlightEndpoint) -> Channel:
+        return self._channel.peer(endpoint.locations[0].uri.decode()) if endpoint.locations else self._channel
 
     def to_reader(self, batch_size: int | None = None) -> pa.RecordBatchReader:
         stream = Stream(self._channel, self._request)

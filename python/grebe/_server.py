@@ -56,6 +56,8 @@ class Server:
         self.url = f"{SCHEME}{path}"
         command = [program, "serve", f"--store={store}", f"--listen=unix://{path}"]
         command += ["--stop-on-stdin-close", "--stop-timeout=1s", *flags]
+        # Settings meant for a shared server could open ports, or lock the owner out.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GREBE_")}
         with tempfile.TemporaryFile() as log:
             try:
                 # In a session of its own, Ctrl-C at a prompt or in a notebook does not reach it.
@@ -65,6 +67,7 @@ class Server:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
+                    env=environment,
                     start_new_session=True,
                 )
             except OSError as error:

@@ -36,6 +36,10 @@ class DataLossError(Error):
     """A stored file is damaged or missing."""
 
 
+class LimitError(Error):
+    """The server's limit on messages, calls or memory was reached, or its disk is full."""
+
+
 class UnsupportedError(Error):
     """An action, type or format that cannot be handled."""
 
@@ -72,6 +76,7 @@ _KINDS: dict[str, type[Error]] = {
     "unauthorized": AuthError,
     "permission denied": AuthError,
     "data loss": DataLossError,
+    "resource exhausted": LimitError,
     "unimplemented": UnsupportedError,
     "unavailable": UnavailableError,
     "cancelled": UnavailableError,  # as a stopping server ends its calls

@@ -25,8 +25,7 @@ _READ_VERSION = "grebe.version.{}"
 
 
 def register(session: SparkSession) -> None:
-    """Make `format("grebe")` available. This also turns on filter pushdown for Python sources."""
-    session.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+    """Make `format("grebe")` available."""
     session.dataSource.register(DataSource)
 
 
@@ -41,7 +40,9 @@ class DataSource(spark.DataSource):
         """Pin the version. Spark calls this once, in load(), and keeps this object for every query."""
         table, options = _spark_options.parse(self.options, _spark_options.READ)
         table = table.checkout(options.pop("version", None))
-        self._pushdown = options.pop("pushdown", True)
+        # Spark 4.3 keeps one plan for each load(), so a filter pushed for one query would silently
+        # narrow every other use of that frame. Only the caller can know that there is none.
+        self._pushdown = options.pop("pushdown", False)
         self._split = {
             "count": options.pop("partitions", None),
             "bytes": options.pop("partition_bytes", None),

@@ -1,6 +1,8 @@
 import subprocess
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -51,6 +53,23 @@ def test_a_filter_and_a_type(t):
     options = {"filter": "id < 2", "type": pa.int8()}
     t.backfill("n", lambda b: pc.utf8_length(b["caption"]), inputs="caption", producer="len", **options)
     assert t.head(3)["n"].equals(pa.chunked_array([[6, 6, None]], pa.int8()))
+
+
+@pytest.mark.parametrize("form", [dict, pa.record_batch, pa.table, pd.DataFrame, pl.DataFrame])
+def test_the_column_can_come_in_a_frame(t, form):
+    t.backfill("copy", lambda b: form({"other": b["id"], "copy": b["id"]}), inputs="id", producer="p")
+    assert t.count_rows("copy = id") == 100 and "other" not in t.schema.names
+
+
+def test_a_model_may_reuse_its_buffer(t):
+    buffer = np.zeros((8, 2), np.float32)
+
+    def fn(batch):
+        buffer[: len(batch)] = Model()(batch)
+        return buffer[: len(batch)]
+
+    embed(t, fn)
+    assert t.to_numpy("embedding")[:, 0].tolist() == list(range(100))
 
 
 def test_a_killed_process_loses_only_its_unfinished_part(tmp_path):

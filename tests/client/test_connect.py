@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from faults import clips, eventually, python
+from faults import SharedServer, clips, eventually, python
 
 import grebe
 from grebe._server import answers
@@ -19,6 +19,25 @@ def test_a_private_server_is_its_owners_alone_and_stops_on_close(tmp_path):
     assert not socket.parent.exists()
     with pytest.raises(grebe.Error, match="closed"):
         db.table_names()
+
+
+def test_a_shared_servers_settings_do_not_reach_a_private_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("GREBE_ACCESS", str(tmp_path / "absent.yaml"))
+    assert grebe.connect(tmp_path).table_names() == []
+
+
+def test_partitions_go_to_peers_and_fall_back(server, proxy):
+    with SharedServer(server.store, f"--peer={proxy.url}") as front:
+        parts = grebe.connect(front.url).create_table("t", clips(10)).scanner().partitions(2)
+        assert parts[0].to_table().equals(clips(5)) and proxy.bytes_down > 0
+        server.kill()
+        assert parts[1].to_table().equals(clips(5, 5))
+
+
+def test_limits_are_typed(tmp_path):
+    db = grebe.connect(tmp_path, server_flags=["--max-message=1MiB"])
+    with pytest.raises(grebe.LimitError):
+        db.create_table("t", {"blob": [bytes(2 << 20)]})
 
 
 def test_a_table_outlives_its_connection_object_and_its_server(tmp_path):

@@ -25,6 +25,16 @@ def test_a_scan_resumes_in_its_own_version(server, proxy, options):
     assert proxy.cuts >= 2
 
 
+def test_a_scan_of_changes_resumes(server, proxy):
+    direct = grebe.connect(server.url).create_table("t", BIG[:100])
+    direct.tag("start")
+    direct.append(BIG[100:])
+    direct.delete("id < 10")
+    proxy.cut_down = lambda chunk, sent: sent > 6 << 20
+    changes = grebe.connect(proxy.url)["t"].changes("start", "vector")
+    assert changes.equals(direct.changes("start", "vector")) and proxy.cuts >= 2
+
+
 def test_a_take_resumes(server, proxy):
     grebe.connect(server.url).create_table("t", BIG)
     proxy.cut_down = lambda chunk, sent: sent > 6 << 20 and not proxy.cuts

@@ -103,6 +103,8 @@ func TestHostileArrowIsRefusedByName(t *testing.T) {
 	}
 	offsets := memory.NewBufferBytes(arrow.Int32Traits.CastToBytes([]int32{0, 5000}))
 	oneRow := array.MakeFromData(array.NewData(arrow.ListOf(runs("1").DataType()), 1, []*memory.Buffer{nil, offsets}, []arrow.ArrayData{runs("5000").Data()}, 0, 0))
+	nulls := array.MakeFromData(array.NewData(arrow.ListOf(arrow.Null), 1,
+		[]*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int32Traits.CastToBytes([]int32{0, 1 << 26}))}, []arrow.ArrayData{array.NewNull(1 << 26).Data()}, 0, 0))
 	huge := arrow.FixedSizeListOf(1<<20, arrow.FixedSizeListOf(1<<20, arrow.PrimitiveTypes.Int8))
 
 	for _, c := range []struct {
@@ -135,6 +137,7 @@ func TestHostileArrowIsRefusedByName(t *testing.T) {
 		{"once decompressed", messagesOf(t, texts, ipc.WithLZ4()), func(m messages) { binary.LittleEndian.PutUint64(m[1].DataBody, 1<<50) }},
 		{"send smaller batches", messagesOf(t, runs("2000000000")), nil},
 		{"row 0 of a batch", messagesOf(t, oneRow), nil},
+		{"of the null type", messagesOf(t, nulls), nil},
 		{"fixed sizes", messagesOf(t, columnOf(t, huge, "[]"))[:1], nil},
 	} {
 		if c.damage != nil {

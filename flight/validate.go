@@ -15,10 +15,14 @@ import (
 // dictionaries, runs and views are written out.
 const maxExpansion = 32
 
+// maxUnsent is the limit of [unsentElements] for a batch.
+const maxUnsent = 1 << 25
+
 // validate checks what the engine takes on trust: lengths, offsets and UTF-8, and
 // that a row, which it cannot cut, is no larger than a message.
 func validate(batch arrow.RecordBatch, maxMessage int) (err error) {
 	defer errs.Recover(&err, errs.Invalid, "the put is not a valid Arrow stream")
+	unsent := 0.0
 	for i, column := range batch.Columns() {
 		completeNulls(column.Data())
 		err := array.ValidateFull(column)
@@ -28,8 +32,35 @@ func validate(batch arrow.RecordBatch, maxMessage int) (err error) {
 		if err != nil {
 			return errs.Invalid("column %q is not valid Arrow: %v", batch.ColumnName(i), err)
 		}
+		if unsent += unsentElements(column.Data(), false); unsent > maxUnsent {
+			return errs.Invalid("column %q: the batch's lists have more than the limit of %d elements that are runs or of the null type", batch.ColumnName(i), maxUnsent)
+		}
 	}
 	return checkExpansion(batch, 0, int(batch.NumRows()), maxMessage)
+}
+
+// unsentElements bounds the list elements that a message claims without a bit for
+// each. Writing them takes memory all the same.
+func unsentElements(d arrow.ArrayData, inList bool) (n float64) {
+	dt := d.DataType()
+	if extension, ok := dt.(arrow.ExtensionType); ok {
+		dt = extension.StorageType()
+	}
+	_, isList := dt.(arrow.ListLikeType)
+	for _, child := range d.Children() {
+		n += unsentElements(child, inList || isList)
+	}
+	id := dt.ID()
+	if id == arrow.DICTIONARY && d.Len() > 0 {
+		n = unsentElements(d.Dictionary(), false)
+	}
+	if id == arrow.DICTIONARY || id == arrow.RUN_END_ENCODED || id == arrow.LIST_VIEW || id == arrow.LARGE_LIST_VIEW {
+		n *= float64(d.Len()) // Each value can repeat them all.
+	}
+	if inList && (id == arrow.NULL || id == arrow.RUN_END_ENCODED || id == arrow.STRUCT && len(d.Children()) == 0) {
+		n += float64(d.Len())
+	}
+	return n
 }
 
 func checkExpansion(batch arrow.RecordBatch, start, end, maxMessage int) error {

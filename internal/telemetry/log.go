@@ -43,7 +43,9 @@ func (h traced) WithGroup(name string) slog.Handler       { return traced{h.Hand
 // OTEL_EXPORTER_OTLP_HEADERS are the receiver's credentials.
 type messagesOnly struct{ slog.Handler }
 
-func (messagesOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
+func (messagesOnly) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelError
+}
 
 func (h messagesOnly) Handle(ctx context.Context, r slog.Record) error {
 	return h.Handler.Handle(ctx, slog.NewRecord(r.Time, r.Level, "OpenTelemetry failed to "+r.Message, 0))

@@ -28,13 +28,17 @@ type changes struct {
 }
 
 func (s *Snapshot) changesSince(ctx context.Context, at At) (*changes, error) {
-	version, err := s.table.find(ctx, s.head, at)
+	head, err := s.freshHead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	version, err := s.table.find(ctx, head, at)
 	if err != nil {
 		return nil, err
 	} else if version > s.Version() {
 		return nil, errs.Invalid("since is version %d, which is after version %d that is being read", version, s.Version())
 	}
-	from, err := s.table.chain.At(ctx, s.head, version)
+	from, err := s.table.chain.At(ctx, head, version)
 	if err != nil {
 		return nil, err
 	}

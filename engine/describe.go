@@ -56,7 +56,11 @@ func (s *Snapshot) Describe(ctx context.Context) (*Description, error) {
 		Table: s.table.Name(), UUID: state.UUID, Version: state.Version, Time: state.Time, Rows: state.Rows,
 		NextRowID: state.NextRow, PrimaryKey: state.Names(state.Key), DeltaLogs: state.Deletes.Len(), Tags: map[string]Version{},
 	}
-	for _, tag := range s.head.Tags {
+	head, err := s.freshHead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, tag := range head.Tags {
 		d.Tags[tag.Name] = tag.Version
 	}
 	src := s.view.Table.Source(ctx)

@@ -25,7 +25,8 @@ type At struct {
 type Snapshot struct {
 	table *Table
 	view  packed.View
-	head  *manifest.State // the latest when it was taken
+	head  *manifest.State // the latest when it was taken, or if stale, a little before
+	stale bool
 }
 
 // Latest returns a snapshot with every commit that was acknowledged, by any
@@ -36,7 +37,8 @@ func (t *Table) Latest(ctx context.Context) (*Snapshot, error) { return t.Snapsh
 // by number may be found for two seconds after cleanup has expired it.
 func (t *Table) Snapshot(ctx context.Context, at At) (_ *Snapshot, err error) {
 	head := t.chain.Recent()
-	if head == nil || head.CheckVersion(at.Version) != nil {
+	stale := head != nil && head.CheckVersion(at.Version) == nil
+	if !stale {
 		if head, err = t.head(ctx); err != nil {
 			return nil, err
 		}
@@ -52,7 +54,15 @@ func (t *Table) Snapshot(ctx context.Context, at At) (_ *Snapshot, err error) {
 	if !state.Exists() {
 		return nil, errs.NotFound("table %q was dropped in version %d", t.Name(), state.Epoch)
 	}
-	return &Snapshot{t, packed.View{Table: t.chain, State: state}, head}, nil
+	return &Snapshot{t, packed.View{Table: t.chain, State: state}, head, stale}, nil
+}
+
+// freshHead returns a head that is no older than the snapshot, as tags need.
+func (s *Snapshot) freshHead(ctx context.Context) (*manifest.State, error) {
+	if s.stale {
+		return s.table.head(ctx)
+	}
+	return s.head, nil
 }
 
 func (t *Table) find(ctx context.Context, head *manifest.State, at At) (Version, error) {

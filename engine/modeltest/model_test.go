@@ -18,19 +18,17 @@ import (
 	"example.com/grebe/engine"
 	"example.com/grebe/engine/internal/enginetest"
 	"example.com/grebe/manifest"
+	"example.com/grebe/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const (
-	defaultSeeds = 14
-	rounds       = 80
-)
+const defaultSeeds = 14
 
 func TestRandomHistories(t *testing.T) {
 	outcomes := map[string]int{}
 	play := func(seed uint64) bool {
-		return t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { newHistory(t, seed, outcomes).play() })
+		return t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { newHistory(t, seed, outcomes, nil).play() })
 	}
 	if text := os.Getenv("GREBE_SEED"); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)
@@ -80,17 +78,19 @@ type history struct {
 	collecting bool
 	horizon    time.Time
 
+	rounds       int
 	ops, uploads int
 	notes        []string
 	outcomes     map[string]int
 }
 
-func newHistory(t *testing.T, seed uint64, outcomes map[string]int) *history {
+// newHistory uses a store in memory, unless it is given a way to another.
+func newHistory(t *testing.T, seed uint64, outcomes map[string]int, connect func() store.Store) *history {
 	h := &history{
-		dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, ctx: t.Context(), outcomes: outcomes,
+		dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, ctx: t.Context(), outcomes: outcomes, rounds: 80,
 		head: new(manifest.State), versions: []*table{{}}, times: []time.Time{{}}, staged: map[int]*upload{},
 	}
-	h.fills, h.world.Far = h.mix(), seed%2 == 1
+	h.fills, h.world.Far, h.world.Connect = h.mix(), seed%2 == 1, connect
 	for range 3 {
 		h.servers = append(h.servers, h.world.NewServer(h.options()))
 	}
@@ -121,7 +121,7 @@ func (h *history) play() {
 		stop = h.compactInBackground()
 		defer stop()
 	}
-	for i := range rounds {
+	for i := range h.rounds {
 		h.notef("round %d, after version %d", i, h.latest().version)
 		if h.playRound(); h.latest().version == 0 {
 			continue

@@ -258,6 +258,8 @@ def _publish(
     try:
         return _write.commit(table._channel, request, [checkpoint.upload for checkpoint in done]).version
     except ConflictError as error:
+        if "another upload made it" in str(error):
+            raise InvalidError(f"{error}: fn's type differs between parts, so pass type") from None
         if failures:
             error.add_note(_summary(job.column, failures))
         error.add_note("The values stay staged: calling backfill again reuses them, unless resume=False.")

@@ -194,6 +194,15 @@ def test_bad_results_name_the_column_and_row(t, fn, message):
         embed(t, fn)
 
 
+def test_parts_of_different_types_ask_for_one(t):
+    def fn(batch):
+        return [0 if i < 20 else 0.5 for i in batch["id"].to_pylist()]
+
+    with pytest.raises(grebe.InvalidError, match="pass type"):
+        embed(t, fn)
+    assert embed(t, fn, type=pa.float64()).rows == 100
+
+
 def test_the_servers_refusal_names_the_row_id(t):
     def fn(batch):
         return [[0.0] * (3 if i == 45 else 4) for i in batch["id"].to_pylist()]

@@ -36,7 +36,7 @@ soak:
 	GREBE_SOAK=$(SOAK) go test -tags invariants -timeout 0 -count 1 ./engine/modeltest
 
 bench: build .venv/.bench
-	go build -o bin/grebebench ./bench/grebebench
+	go build -o bin/ ./bench/grebebench ./bench/bucket
 	.venv/bin/python -m bench $(ARGS)
 
 clean:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -51,8 +51,8 @@ class Engine:
         directory.mkdir(exist_ok=True)
         return directory / (re.sub(r"\W+", "-", self.space.case + self.family.removeprefix(GREBE)) + ".prof")
 
-    def read(self, table: Path, query: Query, trial: Trial) -> Run:
-        reply = self.call("read", trial, {"table": table.name, **query.request(trial)})
+    def read(self, table: Path, query: Query, trial: Trial, cold: bool = False) -> Run:
+        reply = self.call("read", trial, {"table": table.name, **query.request(trial)}, cold=cold)
         return Run(reply["seconds"], (reply["rows"], *reply["checksums"]) if trial.check else reply["rows"])
 
     def put(self, table: Path, data: pa.Table, trial: Trial, writers: int = 0, **put: Any) -> dict[str, Any]:
@@ -74,13 +74,15 @@ def readers(space: Workspace, table: Path, query: Query, **env: str) -> list[Con
     return [Contender(e.family, "", partial(e.read, table, query)) for e in engines(space, **env)]
 
 
-def server(space: Workspace, family: str = WARM) -> AbstractContextManager[tuple[Client, Any]]:
-    return serve(space.store, "--compact-interval", "0", *SERVER_FLAGS[family])
+def server(
+    space: Workspace, family: str = WARM, flags: Sequence[str] = ()
+) -> AbstractContextManager[tuple[Client, Any]]:
+    return serve(space.store, "--compact-interval", "0", *SERVER_FLAGS[family], *flags)
 
 
 @contextmanager
-def client(space: Workspace, family: str = WARM) -> Iterator[Client]:
-    with server(space, family) as (connection, _):
+def client(space: Workspace, family: str = WARM, flags: Sequence[str] = ()) -> Iterator[Client]:
+    with server(space, family, flags) as (connection, _):
         yield connection
 
 

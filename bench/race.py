@@ -42,6 +42,7 @@ class Run:
     answer: object = None
     written: int = 0
     conflicts: int = 0
+    slowest: float = 0  # The seconds of the slowest commit.
 
 
 @dataclass(eq=False)

@@ -16,6 +16,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
+
 	"example.com/grebe/codecs"
 	"example.com/grebe/codecs/foreign"
 	"example.com/grebe/codecs/parquet"
@@ -61,8 +63,11 @@ type Options struct {
 	// with 128 MiB more, for metadata. If negative, no data is cached.
 	CacheBytes int64
 	// ReadAheadBytes bounds what one scan holds beyond its current batch: 16 MiB,
-	// or 128 MiB from a remote store.
+	// or 64 MiB from a remote store.
 	ReadAheadBytes int
+	// SpareBytes is what scans of a remote store may borrow between them to read
+	// further ahead: 512 MiB. If negative, it is none.
+	SpareBytes int64
 	// A data file is closed at FileBytes of values (256 MiB) or FileRows (2 Mi).
 	FileBytes, FileRows int64
 	// Now is the clock, and Sleep waits on it until d has passed or ctx has ended.
@@ -82,7 +87,7 @@ func Open(s store.Store, o Options) *DB {
 	cacheBytes := max(cmp.Or(o.CacheBytes, DefaultCacheBytes), 0)
 	readAhead := 16 << 20
 	if s.Remote() {
-		s, readAhead = chain.Echo(s, 32<<20), 128<<20
+		s, readAhead = chain.Echo(s, 32<<20), 64<<20
 	}
 	env := &chain.Env{
 		Store:     s,
@@ -94,6 +99,7 @@ func Open(s store.Store, o Options) *DB {
 		FileBytes: cmp.Or(max(o.FileBytes, 0), 256<<20),
 		FileRows:  min(cmp.Or(max(o.FileRows, 0), 2<<20), 1<<30),
 		ReadAhead: cmp.Or(o.ReadAheadBytes, readAhead),
+		Spare:     semaphore.NewWeighted(max(cmp.Or(o.SpareBytes, 512<<20), 0)),
 		Lanes:     chain.NewLanes(s.Remote()),
 	}
 	if env.Now == nil {
@@ -115,8 +121,12 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// ScanBytes returns the most memory that a scan holds, with rows of ordinary size.
+// ScanBytes returns the most memory that a scan holds, with rows of ordinary size,
+// apart from what it borrows of [Options.SpareBytes].
 func (db *DB) ScanBytes() int64 { return int64(db.env.ReadAhead) }
+
+// Taking reports whether takes are being served, to which other work should yield.
+func (db *DB) Taking() bool { return db.env.Lanes.Taking() }
 
 // A Table is the versions under one name. It is safe for concurrent use.
 type Table struct {

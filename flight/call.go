@@ -73,6 +73,9 @@ func (s *service) guard(method string, handle grpc.StreamHandler) grpc.StreamHan
 			if c.hold.release(); c.bulk {
 				s.bulkCalls.Add(-1)
 			}
+			if code := status.Code(err); code == codes.Unavailable && ctx.Err() != nil {
+				err = ctx.Err() // gRPC's own error for a client that has left.
+			}
 			err = statusOf(err)
 			c.outcome.Code = status.Code(err)
 			c.log(method, start, err)

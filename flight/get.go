@@ -56,8 +56,11 @@ func (r *read) needs(s *service, schema *arrow.Schema) (*pool, int64) {
 	} else if r.query.Limit != nil && r.query.Filter == "" {
 		rows = min(rows, *r.query.Limit)
 	}
-	if bytes := callBytes + 2*guessBytes(schema, rows); bytes <= small { // as read, and as decoded
+	bytes := callBytes + 2*guessBytes(schema, rows) // as read, and as decoded
+	if bytes <= small {
 		return &s.budget.small, int64(bytes)
+	} else if r.takes() {
+		return &s.budget.scans, int64(min(bytes, float64(s.db.ScanBytes()))) + sendingBytes
 	}
 	return &s.budget.scans, s.db.ScanBytes() + sendingBytes
 }
@@ -131,7 +134,11 @@ func (s *scan) sendUnlocked(out *sender, batch arrow.RecordBatch) error {
 	defer batch.Release()
 	s.mu.Unlock()
 	defer s.mu.Lock()
-	return out.send(batch)
+	c, before := s.call, s.call.outcome.Bytes
+	if err := out.send(batch); err != nil || !c.db.Taking() {
+		return err
+	}
+	return c.scanPace.WaitN(c.ctx, min(int(c.outcome.Bytes-before), c.scanPace.Burst()))
 }
 
 func (s *scan) drop() {

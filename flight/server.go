@@ -73,12 +73,17 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+// yieldingBytes is what scans send in a second for each core while there are takes.
+// It is about half of what a core can, and so keeps queues for the CPU short.
+const yieldingBytes = 500 << 20
+
 type service struct {
 	flight.BaseFlightServer
 	Options
 	db               *engine.DB
 	budget           *budget
 	calls, bulkCalls atomic.Int64
+	scanPace         *rate.Limiter // of the bytes that all scans send while there are takes
 	strangers        *rate.Limiter // of log lines, which anyone can cause
 }
 
@@ -93,6 +98,7 @@ type Server struct {
 func NewServer(db *engine.DB, o Options) *Server {
 	o = o.withDefaults()
 	s := &service{Options: o, db: db, budget: newBudget(o.MemoryBytes, o.QueueTimeout), strangers: rate.NewLimiter(10, 100)}
+	s.scanPace = rate.NewLimiter(rate.Limit(runtime.GOMAXPROCS(0)*yieldingBytes), 2<<20)
 	security := insecure.NewCredentials()
 	if o.TLS != nil {
 		security = tlsOverTCP{credentials.NewTLS(o.TLS)}

@@ -69,8 +69,6 @@ var Everything = Extent{Range: AllRows}
 func (q Extent) selects(e Extent) bool { return e.Version > q.Version && q.Overlaps(e.Range) }
 
 const (
-	// A tail is spilled once it has more items or references than this.
-	maxTail = 24
 	// A part is reopened to take a spilled tail until it has this many items or
 	// bytes, which bounds what a small commit writes.
 	maxPartItems = 1024
@@ -185,7 +183,7 @@ func receiptsOf(item any) []string {
 	return entry.Receipts
 }
 
-func (s *Section[T]) spill(src Source, sink Sink) error {
+func (s *Section[T]) spill(src Source, sink Sink, maxTail int) error {
 	weight := 0
 	for _, item := range s.Tail {
 		weight += 1 + len(receiptsOf(item))/4
@@ -235,7 +233,7 @@ func (s *Section[T]) walk(src Source, seen func(Blob) bool, visit Visitor) error
 }
 
 type section interface {
-	spill(Source, Sink) error
+	spill(Source, Sink, int) error
 	walk(Source, func(Blob) bool, Visitor) error
 }
 
@@ -243,10 +241,11 @@ func (s *State) sections() []section {
 	return []section{&s.Files, &s.Writes, &s.Deletes, &s.Keys, &s.Log}
 }
 
-// Spill moves the long tails of a draft into parts.
-func (s *State) Spill(src Source, sink Sink) error {
+// Spill moves a draft's tails into parts, if they have more than so many items. A
+// few receipts count as one.
+func (s *State) Spill(src Source, sink Sink, maxTail int) error {
 	for _, section := range s.sections() {
-		if err := section.spill(src, sink); err != nil {
+		if err := section.spill(src, sink, maxTail); err != nil {
 			return err
 		}
 	}

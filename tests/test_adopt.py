@@ -11,7 +11,9 @@ ROWS = 1000
 
 @pytest.fixture
 def write(client, store, table):
-    client.append(table, pa.table({"k": range(ROWS), "text": [f"t{i}" for i in range(ROWS)]}), primary_key=["k"])
+    client.append(
+        table, pa.table({"k": range(ROWS), "text": [f"t{i}" for i in range(ROWS)]}), primary_key=["k"]
+    )
 
     def write(name, data, **options):
         path = store / table / "_files" / name
@@ -47,7 +49,11 @@ def test_files_are_read_in_place(client, store, table, files, write, commit, com
     shuffled = np.random.default_rng(0).permutation(600)
     parts = [
         write("job/a.parquet", pa.table({"_row_id": shuffled[:300], **values(shuffled[:300])})),
-        write("job/b.parquet", pa.table({"k": shuffled[300:], **values(shuffled[300:])}), data_page_version="2.0"),
+        write(
+            "job/b.parquet",
+            pa.table({"k": shuffled[300:], **values(shuffled[300:])}),
+            data_page_version="2.0",
+        ),
         write("job/c.parquet", pa.table(values(range(600, ROWS))), compression=compression)
         | {"start_index": 600, "end_index": ROWS},
         write("job/empty.parquet", pa.table({"_row_id": [0], **values([1])}).slice(0, 0)),
@@ -62,7 +68,10 @@ def test_files_are_read_in_place(client, store, table, files, write, commit, com
         for reader in [client, other]:
             assert reader.read(table=table, columns=want.column_names).to_pylist() == want.to_pylist()
             rows = [999, 0, 64, 63, 0, 700]
-            assert reader.read(table=table, columns=want.column_names, rows=rows).to_pylist() == want.take(rows).to_pylist()
+            assert (
+                reader.read(table=table, columns=want.column_names, rows=rows).to_pylist()
+                == want.take(rows).to_pylist()
+            )
     assert client.read(table=table, columns=["k"], filter="box.x = 701")["k"].to_pylist() == [701]
     assert len(client.read(table=table, pending={"column": "vector", "producer": "model"})) == 0
     assert client.action("verify", table=table)["problems"] == []
@@ -129,4 +138,8 @@ def test_a_file_that_changes_gives_an_error(client, store, table, write, commit,
 def test_a_row_group_that_expands_without_bound_is_refused(write, commit, refused):
     text = pa.DictionaryArray.from_arrays(pa.array([0] * ROWS), ["x" * (4 << 20)])
     with refused("INVALID_ARGUMENT", "write smaller ones"):
-        commit(write("a", pa.table({"_row_id": range(ROWS), "big": text}), row_group_size=ROWS, store_schema=False))
+        commit(
+            write(
+                "a", pa.table({"_row_id": range(ROWS), "big": text}), row_group_size=ROWS, store_schema=False
+            )
+        )

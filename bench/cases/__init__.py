@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bench.cases import aged, changes, history, job, memory, reads, uploads, writers
+from bench.cases import aged, busy, changes, history, job, memory, reads, remote, uploads, writers
 from bench.report import Row
 from bench.workspace import Workspace
 
@@ -27,6 +27,12 @@ CASES: dict[str, Callable[[Workspace], Iterator[Row]]] = {
     "job": job.job,
     "writers": writers.in_process,
     "flight-writers": writers.over_flight,
+    "s3-open": remote.cold_open,
+    "s3-take": remote.take,
+    "s3-scan": remote.scan,
+    "s3-upload": remote.upload,
+    "s3-writers": writers.on_s3,
+    "busy": busy.busy,
     "history": history.history,
     "memory": memory.memory,
 }

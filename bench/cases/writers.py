@@ -5,6 +5,7 @@ the key; Lance's do neither. Lance is in process in both cases, and may queue it
 """
 
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -17,9 +18,10 @@ from lance import LanceFragment, LanceOperation
 from lance import dataset as open_lance
 
 from bench import clips, consume, grebe
+from bench.bucket import Bucket
 from bench.peers import lance
 from bench.race import Contender, Run, Trial, timed
-from bench.report import GREBE, Row, speedups
+from bench.report import GREBE, Row, duration, speedups
 from bench.workspace import Workspace
 
 WRITERS, COMMITS, ROWS = 64, 256, 10
@@ -27,13 +29,13 @@ WRITERS, COMMITS, ROWS = 64, 256, 10
 
 def in_threads(append: Callable[[int, pa.Table], object], data: pa.Table) -> Run:
     """Commit each batch, by `append(writer, rows)`."""
-    batches, conflicts = [pa.table(batch) for batch in data.to_batches()], []
+    batches, conflicts, waits = [pa.table(batch) for batch in data.to_batches()], [], []
 
     def write(writer: int) -> None:
         queue = batches[writer::WRITERS]
         while queue:
             try:
-                append(writer, queue[0])
+                waits.append(timed(append, writer, queue[0]).seconds)
                 queue.pop(0)
             except (OSError, pa.ArrowException) as error:
                 if not any(word in str(error).lower() for word in ["conflict", "contention", "aborted"]):
@@ -42,28 +44,36 @@ def in_threads(append: Callable[[int, pa.Table], object], data: pa.Table) -> Run
 
     with ThreadPoolExecutor(WRITERS) as pool:
         run = timed(lambda: list(pool.map(write, range(WRITERS))))
-    run.conflicts = len(conflicts)
+    run.conflicts, run.slowest = len(conflicts), max(waits)
     return run
 
 
-def run_lance(space: Workspace, data: pa.Table, queued: bool, trial: Trial) -> Run:
+def run_lance(space: Workspace, bucket: Bucket | None, data: pa.Table, queued: bool, trial: Trial) -> Run:
     def append(writer: int, rows: pa.Table) -> None:
-        fragment = LanceFragment.create(path, rows, data_storage_version="2.0")
+        fragment = LanceFragment.create(uri, rows, data_storage_version="2.0", storage_options=options)
         slot = 0 if queued else writer  # Writers in a queue share what the last one saw.
         with lock:
             seen = tables[slot]
-            tables[slot] = seen.commit(seen, LanceOperation.Append([fragment]), seen.version)
+            tables[slot] = seen.commit(
+                seen, LanceOperation.Append([fragment]), seen.version, storage_options=options
+            )
 
     lock = threading.Lock() if queued else nullcontext()
     with space.scratch() as path:
-        tables = [lance.create(path, clips.table(ROWS, space.dim), "2.0")] * WRITERS
+        uri, options = (bucket.uri(path), bucket.lance_options) if bucket else (path, None)
+        tables = [lance.create(uri, clips.table(ROWS, space.dim), "2.0", storage_options=options)] * WRITERS
         run = in_threads(append, data)
         run.answer = consume.contents(open_lance(path).to_table()) if trial.check else None
         return run
 
 
-def compare(space: Workspace, client: Client, write: Callable[[Path, pa.Table, Trial], Run]) -> Iterator[Row]:
-    def run_grebe(trial: Trial) -> Run:
+Write = Callable[[Path, pa.Table, Trial], Run]
+
+
+def compare(
+    space: Workspace, client: Client, writes: dict[str, Write], bucket: Bucket | None = None
+) -> Iterator[Row]:
+    def run_grebe(write: Write, trial: Trial) -> Run:
         with space.scratch() as path:
             client.append(path.name, clips.table(ROWS, space.dim), primary_key=[clips.KEY])
             run = write(path, data, trial)
@@ -74,17 +84,22 @@ def compare(space: Workspace, client: Client, write: Callable[[Path, pa.Table, T
         return sum(run.conflicts for run in contender.runs)
 
     def figure(contender: Contender) -> str:
-        return f"{COMMITS / contender.seconds:,.0f} commits/s, {conflicts(contender)} conflicts"
+        slowest = f", the slowest {duration(max(run.slowest for run in contender.runs))}" if bucket else ""
+        return f"{COMMITS / contender.seconds:,.0f} commits/s, {conflicts(contender)} conflicts{slowest}"
 
     data = pa.concat_tables(clips.table(ROWS, space.dim, ROWS * (i + 1)) for i in range(COMMITS))
-    ours = Contender(GREBE, "", run_grebe)
+    ours = [Contender(family, "", partial(run_grebe, write)) for family, write in writes.items()]
     theirs = [
-        Contender(lance.LANCE, "2.0, commits behind one lock", partial(run_lance, space, data, True)),
-        Contender(lance.LANCE, "2.0, racing commits", partial(run_lance, space, data, False)),
+        Contender(lance.LANCE, "2.0, commits behind one lock", partial(run_lance, space, bucket, data, True)),
+        Contender(lance.LANCE, "2.0, racing commits", partial(run_lance, space, bucket, data, False)),
     ]
-    (row,) = speedups(f"{WRITERS} concurrent writers", space.race([ours, *theirs], rounds=5), 5, figure)
-    row.target, row.met = f"{row.target}, no conflict", row.met and not conflicts(ours)
-    yield row
+    # On S3, racing commits exhaust their retries after 30 seconds, and fail.
+    winners = space.race(ours + theirs[: 1 if bucket else 2], rounds=2 if bucket else 5)
+    for row, c in zip(
+        speedups(f"{WRITERS} concurrent writers", winners, 10 if bucket else 5, figure), ours, strict=True
+    ):
+        row.target, row.met = f"{row.target}, no conflict", row.met and not conflicts(c)
+        yield row
 
 
 def in_process(space: Workspace) -> Iterator[Row]:
@@ -95,17 +110,35 @@ def in_process(space: Workspace) -> Iterator[Row]:
         reply = engine.put(path, data, trial, WRITERS)
         return Run(reply["seconds"], conflicts=reply["conflicts"])
 
-    return compare(space, space.enter_context(grebe.client(space)), write)
+    return compare(space, space.enter_context(grebe.client(space)), {GREBE: write})
+
+
+def through(space: Workspace, servers: list[Client]) -> Write:
+    """Give each writer a connection of its own, and each append an ID, as a careful client would."""
+
+    def write(path: Path, data: pa.Table, _: Trial) -> Run:
+        return in_threads(
+            lambda writer, rows: writers[writer].append(path.name, rows, id=uuid.uuid4().hex), data
+        )
+
+    writers = [Client(servers[i % len(servers)].address) for i in range(WRITERS)]
+    for writer in writers:
+        space.enter_context(writer.flight)
+    return write
 
 
 def over_flight(space: Workspace) -> Iterator[Row]:
     """Flight: 64 threads, each with its own client, commit appends."""
     client = space.enter_context(grebe.client(space))
-    writers = [Client(client.address) for _ in range(WRITERS)]
-    for writer in writers:
-        space.enter_context(writer.flight)
+    return compare(space, client, {GREBE: through(space, [client])})
 
-    def write(path: Path, data: pa.Table, _: Trial) -> Run:
-        return in_threads(lambda writer, rows: writers[writer].append(path.name, rows), data)
 
-    return compare(space, client, write)
+def on_s3(space: Workspace) -> Iterator[Row]:
+    """S3: the same, through one server and spread over three."""
+    bucket = Bucket(space)
+    servers = [space.enter_context(grebe.client(space, flags=["--store", bucket.location])) for _ in range(3)]
+    writes = {
+        f"{GREBE}, one server": through(space, servers[:1]),
+        f"{GREBE}, three servers": through(space, servers),
+    }
+    return compare(space, servers[0], writes, bucket)

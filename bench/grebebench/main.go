@@ -15,7 +15,7 @@ import (
 	"runtime/pprof"
 
 	"example.com/grebe/engine"
-	"example.com/grebe/store/local"
+	"example.com/grebe/store/location"
 )
 
 // A command names an operation. Its request is that of the wire protocol, and is
@@ -25,6 +25,8 @@ type command struct {
 	Request json.RawMessage
 	// Check asks a read for checksums, in place of touching its result.
 	Check bool
+	// Cold has a read open the store anew, and time that too.
+	Cold bool
 	// Batches is the Arrow file that a write sends, and Writers how many share it.
 	Batches string
 	Writers int
@@ -53,7 +55,7 @@ type bench struct {
 
 func main() {
 	var b bench
-	flag.StringVar(&b.dir, "store", ".", "the store's `directory`")
+	flag.StringVar(&b.dir, "store", ".", "the store's `directory` or URL")
 	flag.Int64Var(&b.options.CacheBytes, "cache-bytes", 0, "the cache's size; 0 is the default, and -1 caches no data")
 	flag.Int64Var(&b.options.FileBytes, "file-bytes", 0, "the size of a data file; 0 is the default")
 	hasty := flag.Bool("hasty", false, "do not make writes durable, to build a data set quickly")
@@ -64,7 +66,7 @@ func main() {
 }
 
 func (b *bench) serve(ctx context.Context, hasty bool) error {
-	files, err := local.Open(b.dir)
+	files, err := location.Open(ctx, b.dir, location.Options{})
 	if err != nil {
 		return err
 	}
@@ -101,6 +103,8 @@ func (b *bench) run(ctx context.Context, c command) (reply, error) {
 		return b.read(ctx, c)
 	case "put":
 		return b.put(ctx, c)
+	case "raw":
+		return b.raw(ctx, c)
 	case "delete":
 		return b.delete(ctx, c)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/engine"
-	"example.com/grebe/store/local"
+	"example.com/grebe/store/location"
 	"example.com/grebe/tickets"
 )
 
@@ -24,7 +24,7 @@ func parse[R tickets.Request](db *engine.DB, c command) (R, *engine.Table, error
 
 // open times finding a table's latest version, with nothing known beforehand.
 func (b *bench) open(ctx context.Context, c command) (reply, error) {
-	files, err := local.Open(b.dir)
+	files, err := location.Open(ctx, b.dir, location.Options{})
 	if err != nil {
 		return reply{}, err
 	}
@@ -43,7 +43,16 @@ func (b *bench) open(ctx context.Context, c command) (reply, error) {
 
 // read times a query of an open snapshot, as the peers are timed on open files.
 func (b *bench) read(ctx context.Context, c command) (r reply, err error) {
-	request, table, err := parse[tickets.Read](b.db, c)
+	db, start := b.db, time.Now()
+	if c.Cold {
+		files, err := location.Open(ctx, b.dir, location.Options{})
+		if err != nil {
+			return r, err
+		}
+		defer files.Close()
+		db = engine.Open(files, b.options)
+	}
+	request, table, err := parse[tickets.Read](db, c)
 	if err != nil {
 		return r, err
 	}
@@ -51,7 +60,9 @@ func (b *bench) read(ctx context.Context, c command) (r reply, err error) {
 	if err != nil {
 		return r, err
 	}
-	start := time.Now()
+	if !c.Cold {
+		start = time.Now()
+	}
 	batches, err := snapshot.Read(ctx, query)
 	if err != nil {
 		return r, err

@@ -8,13 +8,12 @@ import (
 	"sync/atomic"
 
 	"example.com/grebe/store"
-	"example.com/grebe/store/local"
 )
 
 // A meteredStore counts the bytes written to it. Walking a directory of 100,000
 // files after each commit would take too long.
 type meteredStore struct {
-	*local.Store
+	store.Store
 	written atomic.Int64
 }
 
@@ -39,7 +38,7 @@ func (w meteredWriter) Write(data []byte) (int, error) {
 // A hastyStore leaves the same files as the local store, without waiting for the
 // disk. It is for one writer only, and for nothing that is timed.
 type hastyStore struct {
-	*local.Store
+	store.Store
 	dir string
 }
 

@@ -24,7 +24,7 @@ FORMATS = ["2.0", "2.2"]
 SCHEMES = ["file", "file+uring"]
 
 
-def create(path: Path, data: pa.Table | pa.RecordBatchReader, version: str, **options: Any) -> Any:
+def create(path: Path | str, data: pa.Table | pa.RecordBatchReader, version: str, **options: Any) -> Any:
     """Write one fragment, so that a row's address is its position."""
     return lance.write_dataset(
         data, path, data_storage_version=version, **{"max_rows_per_file": 1 << 31} | options

@@ -13,6 +13,8 @@ import (
 // A memoryPlan divides --memory.
 type memoryPlan struct {
 	cache, storeCache int64
+	// spare is what scans of a remote store borrow to read further ahead.
+	spare int64
 	// slack is for garbage, connections and the engine's least cache of metadata.
 	slack int64
 	calls int64
@@ -28,9 +30,10 @@ func (o *serveOptions) planMemory() (memoryPlan, error) {
 	}
 	p := memoryPlan{cache: total / 4, slack: min(total/8, 400<<20)}
 	if o.store.remote() {
-		p.storeCache = total / 8
+		p.storeCache, p.spare = total/8, total/8
+		p.slack += min(total/16, 288<<20) // parts of uploads, and small files just written
 	}
-	p.calls = total - p.cache - p.storeCache - p.slack
+	p.calls = total - p.cache - p.storeCache - p.spare - p.slack
 	if o.settings.Changed("cache-size") {
 		p.cache = int64(o.cache)
 	}
@@ -38,7 +41,7 @@ func (o *serveOptions) planMemory() (memoryPlan, error) {
 		p.storeCache = int64(o.store.cache)
 	}
 	if o.settings.Changed("memory") { // Otherwise a larger cache just makes a larger server.
-		p.calls = total - p.cache - p.storeCache - p.slack
+		p.calls = total - p.cache - p.storeCache - p.spare - p.slack
 	}
 	if p.calls < leastForCalls {
 		return p, fmt.Errorf("--memory of %s leaves calls less than %s beside caches of %s: raise it, or lower --cache-size and --store-cache-size",
@@ -69,7 +72,7 @@ func (p memoryPlan) steerCollector(ctx context.Context, reserved func() int64) {
 	defer tick.Stop()
 	for last := int64(0); ; {
 		const step = 32 << 20 // Each change stops the world for a moment.
-		if limit := p.cache + p.storeCache + p.slack + reserved()/step*step; limit != last {
+		if limit := p.cache + p.storeCache + p.spare + p.slack + reserved()/step*step; limit != last {
 			debug.SetMemoryLimit(limit)
 			last = limit
 		}

@@ -67,7 +67,7 @@ func (s *server) serve() (err error) {
 		return err
 	}
 	defer store.Close()
-	return s.run(engine.Open(measure.Store(store), engine.Options{CacheBytes: cmp.Or(s.plan.cache, -1)}))
+	return s.run(engine.Open(measure.Store(store), engine.Options{CacheBytes: cmp.Or(s.plan.cache, -1), SpareBytes: cmp.Or(s.plan.spare, -1)}))
 }
 
 // configure checks the settings, and reads the files that they name.

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
-	"testing"
 	"time"
-
-	"github.com/stretchr/testify/require"
 )
 
 const (
@@ -18,25 +15,23 @@ const (
 	startTries   = 3
 )
 
-// start runs a server until the test ends, and returns its URL.
-func start(t testing.TB, server tool, args func(host, port string) []string) string {
-	t.Helper()
+// start runs a server, and returns its URL.
+func start(server tool, args func(host, port string) []string) (url string, stop func(), err error) {
 	program, err := server.install()
-	require.NoError(t, err)
+	if err != nil {
+		return "", nil, err
+	}
 	// Another process can take a port between our finding it free and the server's start.
 	for range startTries {
 		var port string
 		if port, err = freePort(); err != nil {
 			continue
 		}
-		var stop func()
 		if stop, err = launch(exec.Command(program, args(host, port)...), host+":"+port); err == nil {
-			t.Cleanup(stop)
-			return "http://" + host + ":" + port
+			return "http://" + host + ":" + port, stop, nil
 		}
 	}
-	require.NoError(t, err)
-	return ""
+	return "", nil, err
 }
 
 func freePort() (string, error) {

@@ -43,13 +43,20 @@ func S3(t testing.TB) Bucket {
 	t.Helper()
 	root := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(root, Name), 0o700))
-	endpoint := start(t, versitygw, func(host, port string) []string {
+	endpoint, stop, err := StartS3(root)
+	require.NoError(t, err)
+	t.Cleanup(stop)
+	return Bucket{scheme: "s3", Env: Env()}.At(endpoint)
+}
+
+// StartS3 starts a versitygw whose buckets are the directories in root.
+func StartS3(root string) (endpoint string, stop func(), err error) {
+	return start(versitygw, func(host, port string) []string {
 		return []string{
 			"--port", host + ":" + port, "--access", AccessKey, "--secret", SecretKey,
 			"--keep-alive", "--quiet", "posix", root,
 		}
 	})
-	return Bucket{scheme: "s3", Env: Env()}.At(endpoint)
 }
 
 // GCS starts a fake-gcs-server.
@@ -57,9 +64,11 @@ func GCS(t testing.TB) Bucket {
 	t.Helper()
 	seed := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(seed, Name), 0o700))
-	endpoint := start(t, fakeGCS, func(host, port string) []string {
+	endpoint, stop, err := start(fakeGCS, func(host, port string) []string {
 		return []string{"-scheme", "http", "-host", host, "-port", port, "-backend", "memory", "-data", seed, "-log-level", "error"}
 	})
+	require.NoError(t, err)
+	t.Cleanup(stop)
 	return Bucket{scheme: "gs", options: "&anonymous=true", Env: Env()}.At(endpoint)
 }
 

@@ -31,6 +31,8 @@ type cache struct {
 	bucket string
 	memory *index[[]byte]
 	disk   *disk
+	// seen has a hash of some recent long extents, about as many as memory would hold.
+	seen []atomic.Uint64
 	// An epoch counts how often the objects that hash to it were forgotten.
 	epochs [1024]atomic.Uint64
 }
@@ -47,6 +49,7 @@ func (l lease) ended() bool { return l.epoch.Load() != l.start }
 func newCache(o Options) (c *cache, err error) {
 	c = &cache{bucket: o.Bucket}
 	if o.CacheBytes > 0 {
+		c.seen = make([]atomic.Uint64, o.CacheBytes/(2*longRequest)+16)
 		c.memory = newIndex[[]byte](o.CacheBytes, func(size int64) int64 { return size + memoryOverhead }, func(extent) {})
 	}
 	if o.DiskCacheDir != "" && o.DiskCacheBytes > 0 {
@@ -101,12 +104,18 @@ func (c *cache) get(e extent, buf []byte, held lease) bool {
 }
 
 func (c *cache) remember(e extent, data []byte, held lease) {
-	if c.memory != nil && c.memory.admits(e) {
+	if c.memory != nil && c.memory.admits(e) && (e.size <= longRequest || c.seenBefore(e)) {
 		c.memory.add(e, bytes.Clone(data))
 		if held.ended() {
 			c.memory.remove(e)
 		}
 	}
+}
+
+// seenBefore keeps a scan that memory cannot hold from copying all its bytes there.
+func (c *cache) seenBefore(e extent) bool {
+	hash := (e.object.Hi ^ uint64(e.offset)) * 0x9e3779b97f4a7c15
+	return c.seen[hash>>32%uint64(len(c.seen))].Swap(hash) == hash
 }
 
 // forget drops every extent of an object.

@@ -22,15 +22,17 @@ func (s *Store) open(ctx context.Context, key string, offset, length int64) (Bod
 	return body, err
 }
 
-// fetchRange fills buf. After a broken body it asks only for what is still missing.
-func (s *Store) fetchRange(ctx context.Context, key string, offset int64, buf []byte) error {
+// fetchRange fills buffers, none of them empty, with consecutive bytes. After a broken
+// body it asks only for what is still missing.
+func (s *Store) fetchRange(ctx context.Context, key string, offset, end int64, buffers [][]byte) error {
+	buf, rest := buffers[0], buffers[1:]
 	return s.retry(ctx, 0, func(ctx context.Context, deadline *time.Timer) error {
-		body, err := s.open(ctx, key, offset, int64(len(buf)))
+		body, err := s.open(ctx, key, offset, end-offset)
 		if err != nil {
 			return err
 		}
 		defer body.Close()
-		if body.Size >= 0 && offset+int64(len(buf)) > body.Size {
+		if body.Size >= 0 && end > body.Size {
 			return store.ErrShort
 		}
 		for {
@@ -38,9 +40,10 @@ func (s *Store) fetchRange(ctx context.Context, key string, offset int64, buf []
 			offset, buf = offset+int64(n), buf[n:]
 			if err != nil {
 				return NetworkError(err)
-			}
-			if len(buf) == 0 {
+			} else if offset == end {
 				return nil
+			} else if len(buf) == 0 {
+				buf, rest = rest[0], rest[1:]
 			}
 			deadline.Reset(s.timeout)
 		}

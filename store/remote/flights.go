@@ -1,8 +1,8 @@
 package remote
 
 import (
-	"bytes"
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -29,11 +29,11 @@ type flight struct {
 
 // share either calls fetch, which passes its bytes to deliver if it succeeds, or
 // calls receive with the bytes of another's fetch.
-func (f *flights) share(ctx context.Context, key flightKey, fetch func(deliver func([]byte)) error, receive func([]byte)) error {
+func (f *flights) share(ctx context.Context, key flightKey, fetch func(deliver func([][]byte)) error, receive func([]byte)) error {
 	for {
 		current, done := f.join(key)
 		if done == nil {
-			err := fetch(func(data []byte) { f.land(key, current, data, nil) })
+			err := fetch(func(data [][]byte) { f.land(key, current, data, nil) })
 			if err != nil {
 				shared := err
 				if ctx.Err() != nil {
@@ -77,12 +77,12 @@ func (f *flights) join(key flightKey) (*flight, <-chan struct{}) {
 }
 
 // land ends a flight. With neither data nor an error, those who wait try again.
-func (f *flights) land(key flightKey, current *flight, data []byte, err error) {
+func (f *flights) land(key flightKey, current *flight, data [][]byte, err error) {
 	f.mu.Lock()
 	delete(f.active, key)
 	f.mu.Unlock()
 	if current.done != nil {
-		current.data, current.err = bytes.Clone(data), err
+		current.data, current.err = slices.Concat(data...), err
 		close(current.done)
 	}
 }

@@ -4,10 +4,10 @@ import "context"
 
 const (
 	// maxRequests bounds a store's requests in flight, hedges aside.
-	maxRequests = 512
+	maxRequests = 1056
 	// Of those, reads of more than fewRequests and long requests can hold only
 	// maxWide, so that a commit or a point read never waits behind them.
-	maxWide     = 480
+	maxWide     = 1024
 	fewRequests = 16
 	// Of those, requests of more than longRequest bytes can hold only maxLong, so
 	// that scans leave room for takes.

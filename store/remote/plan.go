@@ -10,7 +10,7 @@ import (
 const (
 	// maxSpan bounds a request. One connection moves this much in about the time
 	// that a request takes to start, so beyond it two requests are faster.
-	maxSpan = 4 << 20
+	maxSpan = 8 << 20
 	// Gaps of up to maxGap are fetched, smallest first, while they add no more
 	// than wastePercent to the bytes asked for.
 	maxGap       = 1 << 20

@@ -51,32 +51,51 @@ func (s *Store) readSpans(ctx context.Context, key string, spans []span) error {
 }
 
 func (s *Store) readSpan(ctx context.Context, key string, sp span, wave int) error {
-	fetch := func(deliver func([]byte)) error {
+	fetch := func(deliver func([][]byte)) error {
 		// The slot comes first, so that the lanes also bound the scratch memory.
 		lane := s.lanes.choose(wave, sp.size())
 		if err := lane.acquire(ctx); err != nil {
 			return err
 		}
 		defer lane.release()
-		data := sp.ranges[0].Buf
-		if len(sp.ranges) > 1 {
+		data := sp.inPlace()
+		direct := data != nil
+		if !direct {
 			scratch := buffers.Dirty(sp.size())
 			defer scratch.Release()
-			data = scratch.Bytes()
+			data = [][]byte{scratch.Bytes()}
 		}
-		if err := s.fetchRange(ctx, key, sp.offset, data); err != nil {
+		if err := s.fetchRange(ctx, key, sp.offset, sp.end, data); err != nil {
 			return err
 		}
-		if len(sp.ranges) > 1 {
-			sp.scatter(data)
+		if !direct {
+			sp.scatter(data[0])
 		}
 		deliver(data)
 		return nil
 	}
 	if store.IsUncached(ctx) {
-		return fetch(func([]byte) {})
+		return fetch(func([][]byte) {})
 	}
 	return s.flights.share(ctx, flightKey{key, sp.offset, sp.end}, fetch, sp.scatter)
+}
+
+// inPlace returns the ranges' own buffers, with others for the gaps. It returns nil
+// if they overlap, or are so small that one copy costs less than reading each.
+func (s span) inPlace() (data [][]byte) {
+	if len(s.ranges) > 1 && s.size() < len(s.ranges)<<15 {
+		return nil
+	}
+	at := s.offset
+	for _, r := range s.ranges {
+		if r.Offset < at {
+			return nil
+		} else if r.Offset > at {
+			data = append(data, make([]byte, r.Offset-at))
+		}
+		data, at = append(data, r.Buf), endOf(r)
+	}
+	return data
 }
 
 // scatter fills the span's ranges from its bytes.

@@ -20,7 +20,7 @@ const (
 	PartSize = 8 << 20
 	maxParts = 10_000
 	// A writer holds the part it is filling, and waits while this many are being sent.
-	partsPerWriter = 8
+	partsPerWriter = 16
 	partsPerStore  = 32
 	// firstBuffer is the least that a writer allocates.
 	firstBuffer = 4 << 10

@@ -82,13 +82,8 @@ func (t *Table) Commit(ctx context.Context, c Change) (manifest.Entry, error) {
 func (t *Table) drain() {
 	for more := true; more; {
 		t.turns.await(context.Background(), t)
-		t.queue.mu.Lock()
-		n := min(len(t.queue.waiting), maxGroup)
-		group := slices.Clone(t.queue.waiting[:n])
-		t.queue.waiting = slices.Delete(t.queue.waiting, 0, n)
-		t.queue.mu.Unlock()
-		// The write serves the whole group, so no one member may cancel it.
-		err := t.commitGroup(context.WithoutCancel(group[0].ctx), group)
+		var group []*waiter
+		err := t.commitGroup(&group)
 		for _, w := range group {
 			if errors.Is(err, errs.ErrUnknownOutcome) {
 				w.err = w.unknown(err)
@@ -111,20 +106,38 @@ func (w *waiter) unknown(err error) error {
 	return fmt.Errorf("%w; check the table before repeating it: in its versions, the edit would have id %s", err, w.own)
 }
 
-// commitGroup settles every waiter, or returns an error that holds for all.
-func (t *Table) commitGroup(ctx context.Context, group []*waiter) (err error) {
+// admit moves waiters from the queue to a group, as far as it has room.
+func (q *queue) admit(group *[]*waiter) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := min(len(q.waiting), maxGroup-len(*group))
+	*group = append(*group, q.waiting[:n]...)
+	q.waiting = slices.Delete(q.waiting, 0, n)
+}
+
+// commitGroup fills a group from the queue, and again for each attempt. It settles
+// every waiter, or returns an error that holds for all.
+func (t *Table) commitGroup(group *[]*waiter) (err error) {
 	defer errs.Recover(&err, errs.UnknownOutcome, "committing")
+	t.queue.admit(group)
+	// The write serves the whole group, so no one member may cancel it.
+	ctx := context.WithoutCancel((*group)[0].ctx)
 	var tried *manifest.State // a draft that may be in the chain after all
 	// Publishing proves that the state before was the latest, so a first attempt
 	// need not ask.
 	var guess *manifest.State
-	if !t.turns.contended(t) {
+	if t.turns.contended(t) {
+		t.lookups.busy.Store(true)
+	} else {
 		guess = t.Recent()
 	}
 	for lost := 0; ; guess = nil {
 		began := t.stamp()
 		var draft *manifest.State
-		switch draft, err = t.draft(ctx, group, guess, tried); {
+		if guess == nil { // A guess may be older than what newcomers have seen.
+			t.queue.admit(group)
+		}
+		switch draft, err = t.draft(ctx, *group, guess, tried); {
 		case guess != nil && (err != nil || draft == nil):
 			continue
 		case err != nil && tried != nil:
@@ -181,8 +194,16 @@ func (t *Table) draft(ctx context.Context, group []*waiter, head, tried *manifes
 		return nil, nil
 	}
 	id, _ := t.NewID()
-	err = t.WithSidecar(ctx, PartsDir, id, func(sink manifest.Sink) error { return draft.Spill(t.Source(ctx), sink) })
+	err = t.WithSidecar(ctx, PartsDir, id, func(sink manifest.Sink) error { return draft.Spill(t.Source(ctx), sink, t.maxTail()) })
 	return draft, t.Explain(ctx, head.Version, err)
+}
+
+// maxTail trades the time to code a manifest against that to write and read parts.
+func (t *Table) maxTail() int {
+	if t.Store.Remote() {
+		return 192
+	}
+	return 24
 }
 
 // apply returns no state if the change fails or is already in the log.

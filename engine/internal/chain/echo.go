@@ -8,7 +8,7 @@ import (
 )
 
 // maxEcho is the size of the largest object that is kept.
-const maxEcho = 1 << 20
+const maxEcho = 4 << 20
 
 // Echo returns a store that answers reads of the small objects that it has just
 // written from memory. A commit reads back the keys that it staged, and the next

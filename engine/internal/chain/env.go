@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"example.com/grebe/codecs"
 	"example.com/grebe/internal/cache"
@@ -26,7 +27,9 @@ type Env struct {
 	FileBytes, FileRows int64
 	// ReadAhead bounds the bytes that a scan holds beyond its current batch.
 	ReadAhead int
-	Lanes     *Lanes
+	// Spare is bytes that scans of a remote store borrow beyond that.
+	Spare *semaphore.Weighted
+	Lanes *Lanes
 }
 
 // Format returns the format with a name.

@@ -134,7 +134,7 @@ func (t *Table) follow(ctx context.Context, known *manifest.State, from manifest
 		}
 		first = 3
 	} else if t.lookups.busy.Load() {
-		first = 3
+		first = maxFetched
 	}
 	end, err := s.end(ctx, int64(from), first)
 	if err != nil {

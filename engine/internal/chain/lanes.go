@@ -26,9 +26,9 @@ const (
 
 // NewLanes returns lanes for a store that is remote or not.
 func NewLanes(remote bool) *Lanes {
-	lanes := runtime.GOMAXPROCS(0) * narrowing
+	lanes := max(runtime.GOMAXPROCS(0)/2, 1) * narrowing
 	if remote {
-		lanes *= 8
+		lanes = max(4*lanes, 8*narrowing)
 	}
 	return &Lanes{free: semaphore.NewWeighted(int64(lanes)), began: time.Now().Add(-takeInterval)}
 }
@@ -36,11 +36,16 @@ func NewLanes(remote bool) *Lanes {
 // NoteTake says that a take is under way.
 func (l *Lanes) NoteTake() { l.lastTake.Store(int64(time.Since(l.began))) }
 
+// Taking reports whether there has been a take lately.
+func (l *Lanes) Taking() bool {
+	return time.Since(l.began)-time.Duration(l.lastTake.Load()) < takeInterval
+}
+
 // Run waits for a lane and does some work, which must not wait for a consumer or
 // for another lane.
 func (l *Lanes) Run(ctx context.Context, work func()) error {
 	width := int64(1)
-	if time.Since(l.began)-time.Duration(l.lastTake.Load()) < takeInterval {
+	if l.Taking() {
 		width = narrowing
 	}
 	if err := l.free.Acquire(ctx, width); err != nil {

@@ -70,6 +70,15 @@ func find(ctx context.Context, v packed.View, in manifest.Range, keys []Key, fou
 	if err != nil {
 		return err
 	}
+	// Among many keys a filter always lets some through, which would be another wait.
+	v.Table.Prefetch(2*len(tables), func(i int) (err error) {
+		if table := tables[i/2]; i%2 == 0 {
+			_, err = loadFilter(v.Table.Source(ctx), table)
+		} else if table.Count <= smallTable {
+			_, err = loadEntries(ctx, v.Table, table)
+		}
+		return err
+	})
 	var ids []int64
 	var askers []int
 	var mu sync.Mutex

@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/manifest"
@@ -41,7 +39,10 @@ func Merge(ctx context.Context, v packed.View, sink manifest.Sink, tables []*man
 // so that a stream of them leaves few tables even if compaction never runs. The
 // id dates the file that it may write.
 func Tidy(ctx context.Context, draft packed.View, id string) (m manifest.KeyMerge, err error) {
-	const small, least = 2048, 12
+	least := 12
+	if draft.Table.Store.Remote() {
+		least = 64 // Tables are searched all at once, and a merge holds up the queue.
+	}
 	var recent []*manifest.KeyTable
 	for _, table := range draft.State.Keys.Tail {
 		if table.Version < draft.State.Version { // So a group of commits merges once.
@@ -49,7 +50,7 @@ func Tidy(ctx context.Context, draft packed.View, id string) (m manifest.KeyMerg
 		}
 	}
 	err = draft.Table.WithSidecar(ctx, chain.StatsDir, id, func(sink manifest.Sink) (err error) {
-		m, err = Merge(ctx, draft, sink, recent, small, least)
+		m, err = Merge(ctx, draft, sink, recent, smallTable, least)
 		return err
 	})
 	return m, err
@@ -65,10 +66,10 @@ func join(ctx context.Context, v packed.View, sink manifest.Sink, tables []manif
 	for _, table := range tables {
 		b.rows, newest = b.rows.Hull(table.Rows), max(newest, table.Version)
 	}
-	filters, entries := make([]*filter, len(tables)), make([][]byte, len(tables))
+	filters, entries := make([]*filter, len(tables)), make([][]uint64, len(tables))
 	err = v.Table.Wave(len(tables), func(i int) (err error) {
 		if filters[i], err = loadFilter(v.Table.Source(ctx), &tables[i]); err == nil {
-			entries[i], err = v.Table.ReadBlobs(ctx, tables[i].Entries)
+			entries[i], err = loadEntries(ctx, v.Table, &tables[i])
 		}
 		return err
 	})
@@ -77,7 +78,7 @@ func join(ctx context.Context, v packed.View, sink manifest.Sink, tables []manif
 	}
 	for i, table := range tables {
 		b.widen(filters[i].low, filters[i].high)
-		for _, entry := range arrow.GetData[uint64](entries[i]) {
+		for _, entry := range entries[i] {
 			if id := table.Rows.Start + int64(entry&offsetMask); !deleted.Contains(uint64(id)) {
 				b.entries = append(b.entries, entry&^offsetMask|uint64(id-b.rows.Start))
 			}

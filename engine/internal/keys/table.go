@@ -19,6 +19,8 @@ const (
 	MaxRows = 1 << offsetBits
 
 	blockEntries = 64
+	// A table of at most this many keys is read whole, and cached.
+	smallTable = 2048
 	// Each key sets 5 bits of one 64-bit word; under 1% of absent keys get through.
 	keysPerWord = 4
 	// Bounds are cut to this many bytes, which keeps their order.
@@ -77,8 +79,22 @@ func (f *filter) block(table *manifest.KeyTable, i int) manifest.Blob {
 	return b
 }
 
-// readBlocks returns the entries of some blocks, in one request.
+// loadEntries returns all of a table's entries, which the caller must not modify.
+func loadEntries(ctx context.Context, t *chain.Table, table *manifest.KeyTable) ([]uint64, error) {
+	if table.Count > smallTable {
+		data, err := t.ReadBlobs(ctx, table.Entries)
+		return arrow.GetData[uint64](data), err
+	}
+	return manifest.Load(t.Source(ctx), table.Entries, "key entries", func(data []byte) ([]uint64, int, error) {
+		return arrow.GetData[uint64](data), len(data), nil
+	})
+}
+
+// readBlocks returns the entries of some blocks, or more, in one request at most.
 func (f *filter) readBlocks(ctx context.Context, t *chain.Table, table *manifest.KeyTable, blocks []int) ([]uint64, error) {
+	if table.Count <= smallTable {
+		return loadEntries(ctx, t, table)
+	}
 	blobs := make([]manifest.Blob, len(blocks))
 	for i, block := range blocks {
 		blobs[i] = f.block(table, block)

@@ -30,7 +30,7 @@ func (s *scan) filter(ctx context.Context, t task) (arrow.RecordBatch, []task, e
 	if err != nil {
 		return nil, nil, err
 	}
-	if n := parts(size); n > 1 && rows.Len() > 1 {
+	if n := s.parts(size); n > 1 && rows.Len() > 1 {
 		return nil, t.keep(rows).split(n), nil
 	}
 	p := &passed{window: w, columns: s.FilterColumns, values: make([]arrow.Array, len(s.FilterColumns))}
@@ -99,7 +99,7 @@ func (p *passed) yields(columns []Column) bool {
 			return false
 		}
 	}
-	return parts(width*len(p.slots)) == 1
+	return parts(width*len(p.slots), batchBytes) == 1
 }
 
 func (p *passed) read(ctx context.Context, c Column) (values arrow.Array, err error) {

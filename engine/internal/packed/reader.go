@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/errs"
 )
 
@@ -22,12 +23,14 @@ type Reader struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
-	source func() (task, bool)
-	jobs   []*job // what comes next, in order
-	ahead  int    // how many of them may run at once
-	count  int64  // rows returned
-	batch  arrow.RecordBatch
-	err    error
+	source   func() (task, bool)
+	jobs     []*job // what comes next, in order
+	ahead    int    // how many of them may run at once
+	borrowed int    // how many of those are beyond the scan's own budget
+	count    int64  // rows returned
+	batch    arrow.RecordBatch
+	slices   []arrow.RecordBatch // of a large batch, which come before the jobs
+	err      error
 }
 
 // A job is a task and, once done is closed, its result.
@@ -48,7 +51,7 @@ func (v View) Read(ctx context.Context, s Scan) *Reader {
 	switch {
 	case s.Limit > 0:
 	case v.Table.Store.Remote():
-		r.widen(15)
+		r.widen(7)
 	default:
 		r.widen(max(runtime.GOMAXPROCS(0), 2) - 1)
 	}
@@ -81,6 +84,10 @@ func SchemaOf(columns []Column, metadata *arrow.Metadata) *arrow.Schema {
 // Next moves to the next batch, which is never empty. After false, check Err.
 func (r *Reader) Next() bool {
 	r.releaseBatch()
+	if len(r.slices) > 0 {
+		r.batch, r.slices = r.slices[0], r.slices[1:]
+		return true
+	}
 	if r.source == nil && r.err == nil {
 		r.source, r.err = r.tasks(r.ctx)
 	}
@@ -105,8 +112,33 @@ func (r *Reader) Next() bool {
 		r.batch = whole.NewSlice(0, r.Limit-r.count)
 		whole.Release()
 	}
-	r.count += r.batch.NumRows()
+	if r.count += r.batch.NumRows(); r.batchBytes() > batchBytes {
+		r.slice()
+	}
 	return true
+}
+
+// slice cuts the batch to the size that consumers expect.
+func (r *Reader) slice() {
+	size := func(start, end int) (bytes int) {
+		for _, c := range r.batch.Columns() {
+			bytes += cast.Size(c, start, end)
+		}
+		return bytes
+	}
+	var cut func(start, end int)
+	cut = func(start, end int) {
+		n := min(parts(size(start, end), batchBytes), end-start)
+		if n == 1 {
+			r.slices = append(r.slices, r.batch.NewSlice(int64(start), int64(end)))
+		}
+		for i := 0; n > 1 && i < n; i++ {
+			cut(start+(end-start)*i/n, start+(end-start)*(i+1)/n)
+		}
+	}
+	cut(0, int(r.batch.NumRows()))
+	r.batch.Release()
+	r.batch, r.slices = r.slices[0], r.slices[1:]
 }
 
 // await waits for the first job. Reading ahead grows when it proves too short,
@@ -116,10 +148,12 @@ func (r *Reader) await(j *job) {
 	if !j.finished() {
 		r.grow()
 		<-j.done
-	} else if last := min(r.ahead, len(r.jobs)) - 1; r.ahead > 2 && r.jobs[last].finished() {
-		r.widen(-1)
+	} else if last := min(r.ahead, len(r.jobs)) - 1; r.ahead > 2 && !slices.ContainsFunc(r.jobs[:last+1], (*job).running) {
+		r.narrow()
 	}
 }
+
+func (j *job) running() bool { return !j.finished() }
 
 func (j *job) finished() bool {
 	select {
@@ -148,9 +182,28 @@ func (r *Reader) grow() {
 	}
 }
 
+// jobBytes is about what a job holds, between a batch's usual size and its largest.
+func (r *Reader) jobBytes() int { return batchBytes + r.batchBytes() }
+
 // widen lets more jobs run at once, as far as the budget allows.
 func (r *Reader) widen(jobs int) {
-	r.ahead = min(r.ahead+jobs, max(r.view.Table.ReadAhead/(2*batchBytes), 1))
+	t := r.view.Table
+	for ; jobs > 0; jobs-- {
+		if r.ahead >= t.ReadAhead/r.jobBytes() {
+			if !t.Store.Remote() || !t.Spare.TryAcquire(int64(r.jobBytes())) {
+				return
+			}
+			r.borrowed++
+		}
+		r.ahead++
+	}
+}
+
+func (r *Reader) narrow() {
+	if r.ahead--; r.borrowed > 0 {
+		r.borrowed--
+		r.view.Table.Spare.Release(int64(r.jobBytes()))
+	}
 }
 
 // schedule starts the jobs behind the first, and reports whether any job is left.
@@ -232,5 +285,10 @@ func (r *Reader) Release() {
 			j.batch.Release()
 		}
 	}
-	r.jobs = nil
+	for _, slice := range r.slices {
+		slice.Release()
+	}
+	for r.jobs, r.slices = nil, nil; r.borrowed > 0; {
+		r.narrow()
+	}
 }

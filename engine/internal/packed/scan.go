@@ -22,6 +22,8 @@ const (
 	windowRows = 1 << 16
 	// batchBytes is what a batch is cut to. It is cut if it has twice that.
 	batchBytes = 1 << 20
+	// A remote store is read in larger batches, which the Reader hands out in slices.
+	remoteBatchBytes = 7 << 20
 )
 
 // A Scan says what to read.
@@ -77,7 +79,7 @@ func (s *scan) tasks(ctx context.Context) (func() (task, bool), error) {
 		left := s.Take
 		// As few parts as fit, but equally many for each thread that is worth waking.
 		threads := max(min(runtime.GOMAXPROCS(0), len(left)/256), 1)
-		rounds := len(left)*width/(threads*2*batchBytes) + 1
+		rounds := len(left)*width/(threads*2*s.batchBytes()) + 1
 		step := min((len(left)-1)/(threads*rounds)+1, windowRows)
 		return func() (task, bool) {
 			t := task{take: left[:min(step, len(left))]}
@@ -115,12 +117,21 @@ func (v View) RowsOf(ctx context.Context, s Scan) (*manifest.Bitmap, error) {
 	return set, nil
 }
 
+func (s *scan) batchBytes() int {
+	if s.view.Table.Store.Remote() {
+		return remoteBatchBytes
+	}
+	return batchBytes
+}
+
 // parts returns how many batches some bytes should make.
-func parts(bytes int) int {
-	if bytes <= 2*batchBytes {
+func (s *scan) parts(bytes int) int { return parts(bytes, s.batchBytes()) }
+
+func parts(bytes, each int) int {
+	if bytes <= 2*each {
 		return 1
 	}
-	return (bytes + batchBytes - 1) / batchBytes
+	return (bytes + each - 1) / each
 }
 
 func (t task) length() int {
@@ -244,7 +255,7 @@ func (s *scan) cut(ctx context.Context, w *window) (int, error) {
 		return 1, err
 	}
 	if w.length() == w.rows.Len() {
-		return parts(size), nil
+		return s.parts(size), nil
 	}
 	// The row that repeats most might be the one with all the bytes.
 	repeats, most := make([]int, w.rows.Len()), 0
@@ -253,5 +264,5 @@ func (s *scan) cut(ctx context.Context, w *window) (int, error) {
 		most = max(most, repeats[slot])
 	}
 	const allowance = 16
-	return max(parts(size), min(parts(size*most/allowance), 2)), nil
+	return max(s.parts(size), min(s.parts(size*most/allowance), 2)), nil
 }

@@ -2,11 +2,12 @@
 # compiler and Python 3.11 or later.
 PYTHON ?= python3
 SOAK ?= 10m
+FUZZ ?= 30s
 GOLANGCI := .tools/v2.16.0/golangci-lint
 # Spark needs Java 17 or later. If there is none, one is installed.
 JAVA = $(shell java -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || echo .tools/java)
 
-.PHONY: build demo test test-engines test-torch lint soak bench clean
+.PHONY: build demo test test-engines test-torch lint soak fuzz bench clean
 
 build:
 	go build -o bin/flightsrv ./cmd/flightsrv
@@ -33,7 +34,11 @@ lint: $(GOLANGCI) .venv/.engines
 	.venv/bin/mypy
 
 soak:
-	GREBE_SOAK=$(SOAK) go test -tags invariants -timeout 0 -count 1 ./engine/modeltest
+	GREBE_SOAK=$(SOAK) go test -tags invariants -timeout 0 -count 1 -p 1 ./engine/modeltest ./tests/chaos
+
+fuzz:
+	go test -list '^Fuzz' ./... | awk '/^Fuzz/ { names[n++] = $$1 } /^ok/ { while (n) print $$2, names[--n] }' | \
+		while read package name; do go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ) $$package || exit 1; done
 
 bench: build .venv/.bench
 	go build -o bin/ ./bench/grebebench ./bench/bucket

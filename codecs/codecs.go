@@ -86,6 +86,9 @@ type DenseReader interface {
 	// Scatter copies the elements of row positions[i] to the slots[i]-th
 	// row-sized part of dst. Positions come in any order and may repeat.
 	Scatter(ctx context.Context, column int, positions []int, dst []byte, slots []int32) error
+	// Checksum returns, without I/O, the CRC-32C of a row's elements, if the file has
+	// one of exactly those. The column must have a Dimension.
+	Checksum(column, position int) (sum uint32, ok bool)
 }
 
 // Rows selects positions in a file: those in Picks, which ascend strictly, or

@@ -46,6 +46,8 @@ type CommitOptions struct {
 	OnConflict OnConflict
 	// MixProducers lets a vector column end up with the values of two producers.
 	MixProducers bool
+	// Create refuses the commit if the table exists.
+	Create bool
 }
 
 // Check refuses options that make no sense.
@@ -67,6 +69,7 @@ func (t *Table) Commit(ctx context.Context, ids []string, o CommitOptions) (Resu
 	loads.SetLimit(64)
 	for i, id := range ids {
 		loads.Go(func() (err error) {
+			defer errs.Recover(&err, fmt.Errorf, "reading an upload")
 			if uploads[i], err = t.chain.Upload(ctx, id); uploads[i] == nil {
 				uploads[i] = &manifest.Upload{ID: id} // It may have been committed.
 			}
@@ -103,7 +106,7 @@ func (t *Table) commitUploads(ctx context.Context, change chain.Change, o Commit
 	}
 	put := &resolve.Put{
 		Put:       manifest.Put{Uploads: uploads, Force: o.OnConflict == OverwriteNewer, MixProducers: o.MixProducers},
-		KeepNewer: o.OnConflict == KeepNewer,
+		KeepNewer: o.OnConflict == KeepNewer, Create: o.Create,
 	}
 	first := uploads[0]
 	change.ID, change.Staged, change.Edit = o.ID, first.Started, put.Edit

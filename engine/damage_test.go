@@ -36,7 +36,7 @@ func TestDamageGivesAnErrorOrTheRightValues(t *testing.T) {
 		}
 		kinds[kind] = append(kinds[kind], name)
 	}
-	require.Len(t, kinds, 8, "two of data, and manifests, parts, floors, uploads, statistics and delta logs")
+	require.Len(t, kinds, 8, "two of data, and manifests, parts, floors, uploads, statistics and adopted files")
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 		noticed := 0
 		for trial := range max(len(kinds[kind]), 12) {

@@ -161,8 +161,8 @@ func (db *DB) Tables(ctx context.Context) ([]*Table, error) {
 	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
 	tables := make([]*Table, len(entries))
 	err = db.env.Wave(len(entries), func(i int) error {
-		t, err := db.Table(entries[i].Name)
-		if err != nil || !entries[i].Dir {
+		t, _ := db.Table(entries[i].Name)
+		if t == nil || !entries[i].Dir {
 			return nil
 		}
 		switch _, err := t.Latest(ctx); {

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/stretchr/testify/require"
 
 	"example.com/grebe/engine"
@@ -134,7 +136,7 @@ func buildFixture(t *testing.T) *server {
 	s.write(engine.WriteOptions{Mode: engine.Append, PrimaryKey: []string{"video", "frame"}}, fixtureClips("a", 0, 200))
 	s.write(withID("second", appending), fixtureClips("b", 0, 4))
 	s.ok(s.Delete(t.Context(), engine.Deletion{Filter: "video = 'a' AND frame > 7 AND (frame % 3 > 0 OR frame > 190)"}))
-	s.ok(s.Delete(t.Context(), engine.Deletion{Filter: "frame > 9"}))
+	s.ok(s.Delete(t.Context(), engine.Deletion{Filter: "frame > 9", ID: datedID(s.world.Clock.Now())}))
 	s.write(by("encoder", from(s.version(), "caption")), fixtureVectors(203, 2, 7, 0, 200, 5, 1))
 	s.tag("embedded", s.version())
 
@@ -155,6 +157,7 @@ func buildFixture(t *testing.T) *server {
 
 	read := s.write(by("scorer", from(s.version(), "text")), batchOf("video string; frame int64; score float32", row{"c", -1, 0.5}, row{"a", 2, 1.5}))
 	s.write(by("encoder", from(read, "text")), fixtureVectors(1))
+	s.adopt("_files/ranks.parquet", batchOf("_row_id int64; rank int32", row{5, 1}, row{3, nil}, row{200, 2}))
 	s.stage(by("scorer", from(read, "text")), batchOf("_row_id int64; score float32", row{9, 2.5}, row{3, nil}))
 
 	head := s.world.Head(t.Context())
@@ -162,6 +165,15 @@ func buildFixture(t *testing.T) *server {
 	require.NotEmpty(t, head.Log.Parts)
 	require.Positive(t, head.Folded)
 	return s
+}
+
+// adopt commits some rows as a Parquet file that another library wrote.
+func (s *server) adopt(path string, rows arrow.RecordBatch) {
+	var file bytes.Buffer
+	table := array.NewTableFromRecords(rows.Schema(), []arrow.RecordBatch{rows})
+	require.NoError(s.t, pqarrow.WriteTable(table, &file, 2, nil, pqarrow.DefaultWriterProps()))
+	s.replace(enginetest.Name+"/"+path, file.Bytes())
+	s.ok(s.CommitFiles(s.t.Context(), []engine.File{{Path: path}}, engine.FilesOptions{Write: blindly, Partial: true}))
 }
 
 func fixtureClips(video string, start, end int) arrow.RecordBatch {

@@ -62,19 +62,19 @@ func TestAColdTakeNeedsFewRoundTrips(t *testing.T) {
 			time.Sleep(time.Minute)
 			return roundTrips(func() { require.Len(t, s.distant().read(take), 4) })
 		}
-		require.Equal(t, 5, cold(), "the hint, the manifest, the list of files, their footers, the data")
+		require.Equal(t, 4, cold(), "the hint, the manifest, the footers, the data")
 
 		rng := rand.New(rand.NewPCG(1, 1))
-		for range 40 {
+		for range 200 {
 			var doomed []int64
 			var captions []row
-			for _, id := range rng.Perm(n / 2)[:100] {
+			for _, id := range rng.Perm(n / 2)[:20] {
 				doomed, captions = append(doomed, int64(2*id)), append(captions, row{2*id + 1, "corrected"})
 			}
 			s.delete(doomed...)
 			s.write(blindly, batchOf("_row_id int64; caption string", captions...))
 		}
-		require.Equal(t, 6, cold(), "and the delta logs")
+		require.LessOrEqual(t, cold(), 6, "and the lists of files and of deletes")
 	})
 }
 

@@ -15,7 +15,7 @@ type Blob struct {
 	Inline   string
 }
 
-// MaxInline is the most bytes that a blob may carry itself.
+// MaxInline is the most bytes that a blob carries itself, but for a delete's.
 const MaxInline = 128
 
 // IsZero reports whether there is no blob.

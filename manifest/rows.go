@@ -67,7 +67,13 @@ type RowSet struct {
 func Span(start, end int64) RowSet { return RowSet{Range: Range{start, end}, Count: end - start} }
 
 // NewRowSet stores rows.
-func NewRowSet(sink Sink, rows *Bitmap) (RowSet, error) {
+func NewRowSet(sink Sink, rows *Bitmap) (RowSet, error) { return newRowSet(sink, rows, MaxInline) }
+
+// NewDeletion stores the rows of a delete. Up to about 2,000 scattered ones go in the
+// manifest itself: a file would be as slow to write as the manifest, and nearly all of the work.
+func NewDeletion(sink Sink, rows *Bitmap) (RowSet, error) { return newRowSet(sink, rows, 4<<10) }
+
+func newRowSet(sink Sink, rows *Bitmap, maxInline int) (RowSet, error) {
 	set := RowSet{Range: HullOf(rows), Count: int64(rows.GetCardinality())}
 	if set.Count == set.Len() {
 		return set, nil
@@ -75,8 +81,10 @@ func NewRowSet(sink Sink, rows *Bitmap) (RowSet, error) {
 	rows = rows.Clone()
 	rows.RunOptimize()
 	data, err := rows.ToBytes()
-	if err == nil {
-		set.Bits, err = AddSmall(sink, data)
+	if err == nil && len(data) <= maxInline {
+		set.Bits.Inline = string(data)
+	} else if err == nil {
+		set.Bits, err = sink.Add(data)
 	}
 	return set, err
 }

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/binary"
+	"iter"
 	"math"
 	"slices"
 )
@@ -178,6 +179,21 @@ func (s *Section[T]) remove(src Source, in Range, drop func(T) bool) error {
 	return nil
 }
 
+// chunks cuts items into runs that each fill a part.
+func chunks[T Item](items []T) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for n, inline := 0, 0; len(items) > 0; {
+			items[n].refs(func(b Blob) { inline += len(b.Inline) })
+			if n++; n == min(len(items), maxPartItems) || inline > 2*maxPartBytes {
+				if !yield(items[:n]) {
+					return
+				}
+				items, n, inline = items[n:], 0, 0
+			}
+		}
+	}
+}
+
 func receiptsOf(item any) []string {
 	entry, _ := item.(Entry)
 	return entry.Receipts
@@ -187,6 +203,7 @@ func (s *Section[T]) spill(src Source, sink Sink, maxTail int) error {
 	weight := 0
 	for _, item := range s.Tail {
 		weight += 1 + len(receiptsOf(item))/4
+		item.refs(func(b Blob) { weight += len(b.Inline) / 512 })
 	}
 	if weight <= maxTail {
 		return nil
@@ -199,7 +216,7 @@ func (s *Section[T]) spill(src Source, sink Sink, maxTail int) error {
 		}
 		parts, items = parts[:n], slices.Concat(file.Items, items)
 	}
-	for chunk := range slices.Chunk(items, maxPartItems) {
+	for chunk := range chunks(items) {
 		part := Part{Count: len(chunk)}
 		for _, item := range chunk {
 			e := item.extent()
@@ -242,7 +259,7 @@ func (s *State) sections() []section {
 }
 
 // Spill moves a draft's tails into parts, if they have more than so many items. A
-// few receipts count as one.
+// few receipts count as one, as do 512 inline bytes.
 func (s *State) Spill(src Source, sink Sink, maxTail int) error {
 	for _, section := range s.sections() {
 		if err := section.spill(src, sink, maxTail); err != nil {

@@ -17,6 +17,7 @@ type Once struct {
 type Resolution struct {
 	OnConflict   engine.OnConflict `json:"on_conflict,omitzero"`
 	MixProducers bool              `json:"mix_producers,omitzero"`
+	Create       bool              `json:"create,omitzero"`
 }
 
 // Lineage is an [engine.Lineage].
@@ -91,11 +92,11 @@ func (p Put) check() error {
 	case p.ExpectRows != nil && *p.ExpectRows < 0:
 		return errs.Invalid("expect_rows is %d, but cannot be negative", *p.ExpectRows)
 	case p.Stage && p.Resolution != Resolution{}:
-		return errs.Invalid("on_conflict and mix_producers belong in the commit action, when a put only stages")
+		return errs.Invalid("on_conflict, mix_producers and create belong in the commit action, when a put only stages")
 	}
 	return nil
 }
 
 func (r Resolution) options(once Once) engine.CommitOptions {
-	return engine.CommitOptions{ID: once.ID, OnConflict: r.OnConflict, MixProducers: r.MixProducers}
+	return engine.CommitOptions{ID: once.ID, OnConflict: r.OnConflict, MixProducers: r.MixProducers, Create: r.Create}
 }

@@ -73,6 +73,7 @@ class Tables:
         return timed(self.lance.insert, single_rows(0, 1))
 
     def first_commit_grebe(self, _: Trial) -> Run:
+        os.sync()  # Lance leaves megabytes of manifest to be written back.
         with self.engine.space.part() as part:
             return Run(self.append(grebe.Engine(part), 1, grebe.UNTIMED)["seconds"])
 

@@ -119,7 +119,7 @@ func BenchmarkFilteredScan(b *testing.B) {
 	warmAndUncached(b, func(_ int, read func(int, codecs.Rows)) {
 		for start, rest := 0, passed; start < benchRows; start += blockRows {
 			var picks codecs.Rows
-			picks, rest = rest.Cut(start+blockRows)
+			picks, rest = rest.Cut(start + blockRows)
 			read(score, codecs.Rows{Start: start, End: min(start+blockRows, benchRows)})
 			read(id, picks)
 			read(duration, picks)

@@ -226,3 +226,12 @@ func (r *reader) Scatter(ctx context.Context, column int, positions []int, dst [
 	}
 	return f.run(ctx)
 }
+
+func (r *reader) Checksum(column, position int) (uint32, bool) {
+	c := &r.columns[column]
+	chunk, elements := c.chunkOf(position), c.root.children[0]
+	if b := &elements.data[chunk]; b.block == c.dimension*elements.size && position < c.rows() {
+		return b.sums[position-c.starts[chunk]], true
+	}
+	return 0, false
+}

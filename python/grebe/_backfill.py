@@ -219,7 +219,7 @@ def _job(
     }
     limit = options.get("max_failures", 100)
     return Job(
-        prefix=f"{prefix}{new_id()[:8]}:",
+        prefix=f"{prefix}{new_id()[-8:]}:",
         request=request,
         column=column,
         fn=fn,

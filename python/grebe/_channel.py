@@ -199,7 +199,9 @@ class Channel:
 
 
 def new_id() -> str:
-    return uuid.uuid4().hex
+    """Return an ID that carries its date, as a UUIDv7 does, which lets the server forget it in time."""
+    dated = (time.time_ns() // 1_000_000).to_bytes(6) + b"\x70" + os.urandom(1) + uuid.uuid4().bytes[8:]
+    return f"retry-{uuid.UUID(bytes=dated)}"
 
 
 class Retry:

@@ -121,7 +121,7 @@ class Connection:
         mode: Literal["create", "overwrite"] = "create",
         **options: Unpack[WriteOptions],
     ) -> Table:
-        """Create a table from data, a `schema` or both. Two that race to create one both append."""
+        """Create a table from data, a `schema` or both. Of two that race to create one, one fails."""
         if data is None:
             schema: pa.Schema | None = options.get("schema")
             if schema is None:
@@ -135,7 +135,7 @@ class Connection:
         elif name in self:
             raise ExistsError(f'table {name!r} exists: open it, or pass mode="overwrite"')
         else:
-            table.append(data, **options)
+            table._write("append", data, options, create=True)
         return table
 
     def drop_table(self, name: str, *, id: str | None = None) -> Commit:

@@ -124,6 +124,26 @@ class Table(Reads):
         request = {"table": self.name, "on_conflict": on_conflict, "mix_producers": mix_producers, "id": id}
         return _write.commit(self._channel, request, names(uploads) or [])
 
+    def commit_files(
+        self,
+        files: Sequence[str | Mapping[str, Any]],
+        mode: Mode = "backfill",
+        *,
+        read_version: ReadVersion | None = None,
+        partial: bool = False,
+        **options: Unpack[WriteOptions],
+    ) -> Commit:
+        """Publish Parquet files that workers wrote into the store, without rewriting them.
+
+        Args:
+            files: Paths from the table's directory, such as "_files/job/0.parquet". Or dicts with that
+                `path`, and the `rows` to expect or the `start_index` and `end_index` of their row IDs.
+            partial: Let a backfill leave out rows.
+        """
+        listed = [{"path": file} if isinstance(file, str) else file for file in files]
+        request = self._put_request(mode, options, read_version=read_version, files=listed, partial=partial)
+        return Commit.of(self._channel.mutate("commit", request))
+
     def delete(
         self, filter: str | None = None, *, rows: Any = None, keys: Any = None, id: str | None = None
     ) -> Commit:

@@ -20,7 +20,7 @@ ReadVersion = int | Literal["latest"]
 BATCH_BYTES = 2 << 20
 # A stream is staged in uploads of this size, each kept in memory until the server has it.
 UPLOAD_BYTES = 256 << 20
-COMMIT_FIELDS = ("id", "on_conflict", "mix_producers")
+COMMIT_FIELDS = ("id", "on_conflict", "mix_producers", "create")
 
 
 class WriteOptions(TypedDict, total=False):

@@ -11,7 +11,7 @@ import ray
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.data.expressions import Expr
 
-from grebe import _ray_filters
+from grebe import _compaction, _ray_filters
 from grebe._convert import to_arrow
 from grebe._distributed import DistributedWrite, uuid_of
 from grebe._reads import Names, ScanOptions
@@ -21,7 +21,7 @@ from grebe._table import Table
 from grebe._write import Commit, Mode, ReadVersion, WriteOptions
 from grebe.errors import InvalidError
 
-__all__ = ["Datasink", "Datasource", "read", "write"]
+__all__ = ["Datasink", "Datasource", "compact", "read", "write"]
 
 _BLOCK_BYTES = 32 << 20
 # A Dataset's context passes to those derived from it, where metadata and columns may not.
@@ -61,6 +61,14 @@ def write(
     dataset.write_datasink(sink, ray_remote_args=ray_remote_args)
     assert sink.result is not None
     return sink.result
+
+
+def compact(
+    table: Table, columns: Names | None = None, *, full: bool = False, tasks: int = 64
+) -> dict[str, Any]:
+    """Compact a table in at most so many Ray tasks, spread over the servers."""
+    task = ray.remote(_compaction.Task.run)
+    return _compaction.run(table, columns, full, tasks, lambda todo: ray.get([task.remote(t) for t in todo]))
 
 
 class Datasource(ray.data.Datasource):

@@ -10,14 +10,16 @@ from pyspark.sql import datasource as spark
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DecimalType, StructType
 
-from grebe import _spark_filters, _spark_options, _spark_types
+from grebe import _compaction, _spark_filters, _spark_options, _spark_types
 from grebe._distributed import DistributedWrite, uuid_of
+from grebe._reads import Names
 from grebe._scanner import Scanner
 from grebe._sql import conjunction
+from grebe._table import Table
 from grebe._write import Mode, WriteOptions
 from grebe.errors import InvalidError
 
-__all__ = ["DataSource", "register"]
+__all__ = ["DataSource", "compact", "register"]
 
 _PARTITION_BYTES = 128 << 20
 # Spark keeps a column's metadata through selections, joins and shuffles.
@@ -27,6 +29,17 @@ _READ_VERSION = "grebe.version.{}"
 def register(session: SparkSession) -> None:
     """Make `format("grebe")` available."""
     session.dataSource.register(DataSource)
+
+
+def compact(
+    session: SparkSession, table: Table, columns: Names | None = None, *, full: bool = False, tasks: int = 64
+) -> dict[str, Any]:
+    """Compact a table in at most so many Spark tasks, spread over the servers."""
+
+    def spread(todo: Sequence[_compaction.Task]) -> list[_compaction.Report]:
+        return session.sparkContext.parallelize(todo, len(todo)).map(_compaction.Task.run).collect()
+
+    return _compaction.run(table, columns, full, tasks, spread)
 
 
 class DataSource(spark.DataSource):

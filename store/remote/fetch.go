@@ -38,11 +38,12 @@ func (s *Store) fetchRange(ctx context.Context, key string, offset, end int64, b
 		for {
 			n, err := io.ReadFull(body, buf[:min(len(buf), timeoutBytes)])
 			offset, buf = offset+int64(n), buf[n:]
-			if err != nil {
+			switch {
+			case err != nil:
 				return NetworkError(err)
-			} else if offset == end {
+			case offset == end:
 				return nil
-			} else if len(buf) == 0 {
+			case len(buf) == 0:
 				buf, rest = rest[0], rest[1:]
 			}
 			deadline.Reset(s.timeout)

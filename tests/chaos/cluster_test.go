@@ -33,14 +33,9 @@ type server struct {
 }
 
 func newServer(t *testing.T, bucket testbed.Bucket) *server {
-	dir, err := os.MkdirTemp("", "chaos") // A socket's path must be short.
-	require.NoError(t, err)
-	s := &server{t: t, bucket: bucket, dir: dir}
+	s := &server{t: t, bucket: bucket, dir: t.TempDir()}
 	s.start()
-	t.Cleanup(func() {
-		s.kill()
-		require.NoError(t, os.RemoveAll(dir))
-	})
+	t.Cleanup(s.kill)
 	return s
 }
 

@@ -2,6 +2,7 @@ import datetime
 import decimal
 import pickle
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
@@ -198,3 +199,15 @@ def test_progress_appears_only_on_long_work(tmp_path, monkeypatch, capsys):
         t.backfill("copy", lambda batch: batch["id"], inputs="id", producer="p")
         shown = capsys.readouterr().err
         assert all(f"{label} [{'#' * 24}] 10/10 rows" in shown for label in ("read t", "backfill copy"))
+
+
+def test_of_racing_creations_one_wins(db, table):
+    def create(_):
+        try:
+            return len(db.create_table(table, {"n": [1, 2]}))
+        except grebe.ExistsError:
+            return None
+
+    with ThreadPoolExecutor(8) as pool:
+        assert [rows for rows in pool.map(create, range(8)) if rows] == [2]
+    assert len(db[table]) == 2

@@ -97,3 +97,22 @@ def example(capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture
+def compacts(t):
+    """Check a function that compacts a table of many small files, in two groups."""
+
+    def check(compact):
+        for start in range(100, 140, 10):
+            t.append(clips(10, start))
+        for start in range(0, 140, 20):
+            ids = list(range(start, start + 20))
+            t.update({"_row_id": ids, "twice": [2 * i for i in ids]}, read_version="latest")
+        before = t.to_table()
+        report = compact(t)
+        assert report["tasks"] == report["files_written"] == len(t.describe()["groups"]) >= 2
+        assert t.to_table().equals(before)
+        assert compact(t)["tasks"] == 0
+
+    return check

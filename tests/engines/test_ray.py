@@ -172,3 +172,7 @@ def test_backfill_resumes_across_engines_and_keeps_its_errors(t):
 
 def test_the_example(example):
     assert "scored 9000 long ones in version 3" in example("ray_backfill.py")
+
+
+def test_compaction_runs_as_tasks(compacts):
+    compacts(grebe.ray.compact)

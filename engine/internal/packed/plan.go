@@ -34,7 +34,7 @@ func (w *window) plan(ctx context.Context, field manifest.FieldID) (*plan, error
 	}
 	p := new(plan)
 	files, covered := w.holders(signature, w.rows.Range)
-	if len(files) == 1 && covered && files[0].Order.IsZero() && w.hidden == nil {
+	if len(files) == 1 && covered && files[0].Order.IsZero() && w.hidden == nil && len(w.holes) == 0 {
 		w.planWhole(p, files[0])
 	} else if err := w.planLayers(ctx, p, files); err != nil {
 		return nil, err
@@ -88,9 +88,14 @@ func (w *window) planLayers(ctx context.Context, p *plan, files []*layer) error 
 	if len(files) > 4 && w.rows.IDs != nil && int64(n) < w.rows.Range.Len()/64 {
 		sieve = newSieve(w.rows.IDs)
 	}
-	room := min(len(w.rows.IDs), 1024) // A take has a run for each row.
+	room := min(len(w.rows.IDs), 1024) + 4*len(w.holes) // A take has a run for each row.
 	starts, runs := make([]int64, 0, room), make([]arrays.Run, 0, room)
 	var hits, won []hit
+	for _, id := range w.holes {
+		slot := w.rows.Slot(id)
+		won = free.claim(hit{slot: slot, n: 1}, won[:0])
+		starts, runs = append(starts, int64(slot)), append(runs, arrays.Run{Source: omitted, Len: 1})
+	}
 	for _, f := range files {
 		if free.left == 0 {
 			break
@@ -117,7 +122,7 @@ func (w *window) planLayers(ctx context.Context, p *plan, files []*layer) error 
 		w.addPiece(p, f, rows)
 	}
 	p.runs = inSlotOrder(starts, runs, n)
-	if len(p.pieces) == 1 && len(p.runs) == 1 {
+	if len(p.pieces) == 1 && len(p.runs) == 1 && len(w.holes) == 0 {
 		p.runs = nil
 	}
 	return nil
@@ -152,6 +157,9 @@ func positionsOf(hits []hit) codecs.Rows {
 	return rows
 }
 
+// omitted is the Source of a run of holes.
+const omitted = arrays.Null - 1
+
 // inSlotOrder sorts runs by their first slots, and fills the gaps with nulls.
 func inSlotOrder(starts []int64, runs []arrays.Run, n int) []arrays.Run {
 	ordered, at := make([]arrays.Run, 0, len(runs)+1), int32(0)
@@ -162,7 +170,9 @@ func inSlotOrder(starts []int64, runs []arrays.Run, n int) []arrays.Run {
 	}
 	for _, i := range argsort(starts) {
 		fillTo(int32(starts[i]))
-		ordered, at = arrays.AppendRun(ordered, runs[i]), int32(starts[i])+runs[i].Len
+		if at = int32(starts[i]) + runs[i].Len; runs[i].Source != omitted {
+			ordered = arrays.AppendRun(ordered, runs[i])
+		}
 	}
 	fillTo(int32(n))
 	return ordered

@@ -16,6 +16,14 @@ import (
 
 func (p piece) column(field manifest.FieldID) int { return slices.Index(p.shape.Fields, field) }
 
+// position returns where in its file the ith row of a piece is.
+func (p *piece) position(i int32) int {
+	if p.rows.Picks != nil {
+		return p.rows.Picks[i]
+	}
+	return p.rows.Start + int(i)
+}
+
 // size estimates the bytes of the columns, counting a repeated row once.
 func (w *window) size(ctx context.Context, columns []Column) (int, error) {
 	total := 0
@@ -38,7 +46,7 @@ func (w *window) size(ctx context.Context, columns []Column) (int, error) {
 // read returns a column's plain values.
 func (w *window) read(ctx context.Context, c Column) (arrow.Array, error) {
 	if c.Compute != nil {
-		values, err := c.Compute(ctx, w.rows)
+		values, err := c.Compute(ctx, w.wanted())
 		if err != nil || w.order == nil {
 			return values, err
 		}
@@ -115,13 +123,8 @@ func (w *window) scatter(ctx context.Context, p *plan, c Column, dimension int) 
 	}
 	positions, slots, slot := make([]int, n), make([]int32, n), int32(0)
 	for _, r := range p.runs {
-		rows := &p.pieces[r.Source].rows
-		for i := int(r.Start); i < int(r.Start+r.Len); i++ {
-			position := rows.Start + i
-			if rows.Picks != nil {
-				position = rows.Picks[i]
-			}
-			positions[next[r.Source]], slots[next[r.Source]] = position, slot
+		for i := r.Start; i < r.Start+r.Len; i++ {
+			positions[next[r.Source]], slots[next[r.Source]] = p.pieces[r.Source].position(i), slot
 			next[r.Source]++
 			slot++
 		}
@@ -155,4 +158,33 @@ func evenOffsets[O arrays.Offset](n, step int) *memory.Buffer {
 		offsets[i] = O(i * step)
 	}
 	return memory.NewBufferBytes(arrow.GetBytes(offsets))
+}
+
+// Checksums returns a checksum of each row's vector, without reading any, or nil if
+// the files lack one for some row. Vectors whose checksums differ are different.
+func (v View) Checksums(ctx context.Context, c Column, ids []int64) ([]uint32, error) {
+	if _, isList := c.Plain.(arrow.ListLikeType); !isList {
+		return nil, nil
+	}
+	w, err := (&scan{view: v}).window(ctx, task{take: ids})
+	if err != nil {
+		return nil, err
+	}
+	w.prefetch(ctx, []Column{c}, false)
+	p, err := w.plan(ctx, c.ID)
+	if err != nil || p.dimension(c) == 0 {
+		return nil, err
+	}
+	sums := make([]uint32, 0, len(ids))
+	for _, r := range p.runs {
+		piece := &p.pieces[r.Source]
+		for i := r.Start; i < r.Start+r.Len; i++ {
+			sum, ok := piece.reader.(codecs.DenseReader).Checksum(piece.column(c.ID), piece.position(i))
+			if !ok {
+				return nil, nil
+			}
+			sums = append(sums, sum)
+		}
+	}
+	return sums, nil
 }

@@ -54,8 +54,8 @@ type task struct {
 	rows Rows
 	// some, if not nil, holds those of the rows that are wanted.
 	some *manifest.Bitmap
-	// holes, if not nil, are among the rows only because a filter runs faster over
-	// a whole range than around a few gaps.
+	// holes, if not nil, are among the rows only because filtering and planning are
+	// faster over a whole range than around a few gaps.
 	holes *manifest.Bitmap
 	// layers, if not nil, include all the files of the rows.
 	layers *layers
@@ -182,7 +182,8 @@ func (s *scan) run(ctx context.Context, t task) (arrow.RecordBatch, []task, erro
 	}
 	if t.narrowed = true; t.some != nil {
 		hull, n := manifest.HullOf(t.some), int64(t.some.GetCardinality())
-		if s.Filter != nil && t.take == nil && n < hull.Len() && n > hull.Len()/4*3 {
+		filtering := s.Filter != nil && n > hull.Len()/4*3
+		if t.take == nil && n < hull.Len() && (filtering || s.Limit <= 0 && n > hull.Len()/16*15) {
 			t.rows, t.holes = Rows{Range: hull}, roaring64.AndNot(hull.Bitmap(), t.some)
 		} else {
 			t = t.keep(rowsOf(t.some))
@@ -217,12 +218,16 @@ func (s *scan) fetch(ctx context.Context, t task) (arrow.RecordBatch, []task, er
 	if err != nil {
 		return nil, nil, err
 	}
-	t.layers = w.layers
+	if t.layers = w.layers; t.holes != nil {
+		if w.holes = IDs(roaring64.And(t.holes, w.rows.Bitmap())); w.length() == 0 {
+			return nil, nil, nil
+		}
+	}
 	w.prefetch(ctx, s.Columns, false)
 	if n, err := s.cut(ctx, w); err != nil || n > 1 {
 		return nil, t.split(n), err
 	}
-	return s.batch(ctx, t.length(), w.read, func() task { return t })
+	return s.batch(ctx, w.length(), w.read, func() task { return t })
 }
 
 // batch reads the columns of n rows. If they prove too many, it splits their task.
@@ -254,7 +259,7 @@ func (s *scan) cut(ctx context.Context, w *window) (int, error) {
 	if err != nil || w.length() == 1 {
 		return 1, err
 	}
-	if w.length() == w.rows.Len() {
+	if w.length() <= w.rows.Len() {
 		return s.parts(size), nil
 	}
 	// The row that repeats most might be the one with all the bytes.

@@ -8,6 +8,7 @@ package packed
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"sync"
 	"unsafe"
 
@@ -18,6 +19,7 @@ import (
 	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/internal/cache"
 	"example.com/grebe/internal/cast"
+	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 )
 
@@ -114,7 +116,10 @@ func (v View) Deleted(ctx context.Context) (*manifest.Bitmap, error) {
 			// The caller goes on to the files, and need not wait again for their list.
 			var listing sync.WaitGroup
 			defer listing.Wait()
-			listing.Go(func() { _, _ = v.State.Files.Select(src, manifest.Everything) })
+			listing.Go(func() {
+				defer errs.Recover(new(error), fmt.Errorf, "listing files") // The caller will meet any failure again.
+				_, _ = v.State.Files.Select(src, manifest.Everything)
+			})
 		}
 		rows, err := v.State.Deleted(src, manifest.Everything)
 		if err != nil {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"example.com/grebe/codecs"
 	"example.com/grebe/manifest"
 )
@@ -18,6 +20,8 @@ type window struct {
 	order []int32
 	// hidden rows read as null.
 	hidden *manifest.Bitmap
+	// holes are rows to leave out, in ascending order. There are none with an order.
+	holes []int64
 
 	*layers
 	planning sync.Mutex       // Columns are read from a remote store all at once.
@@ -116,7 +120,15 @@ func (w *window) length() int {
 	if w.order != nil {
 		return len(w.order)
 	}
-	return w.rows.Len()
+	return w.rows.Len() - len(w.holes)
+}
+
+// wanted returns the rows but for the holes.
+func (w *window) wanted() Rows {
+	if len(w.holes) == 0 {
+		return w.rows
+	}
+	return rowsOf(roaring64.AndNot(w.rows.Bitmap(), BitmapOf(w.holes)))
 }
 
 // signature says, with a byte for each shape, which ones hold a field.

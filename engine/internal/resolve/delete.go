@@ -40,7 +40,7 @@ func (d *Delete) Prepare(ctx context.Context, head packed.View) (err error) {
 func (d *Delete) store(ctx context.Context, rows *manifest.Bitmap) (manifest.Delete, error) {
 	edit := manifest.Delete{Base: d.base.State.Version}
 	err := d.base.Table.WithSidecar(ctx, chain.DeltaDir, d.ID, func(sink manifest.Sink) (err error) {
-		edit.Rows, err = manifest.NewRowSet(sink, rows)
+		edit.Rows, err = manifest.NewDeletion(sink, rows)
 		return err
 	})
 	return edit, err

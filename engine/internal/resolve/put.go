@@ -23,6 +23,8 @@ type Put struct {
 	manifest.Put
 	// KeepNewer leaves out the cells that were written after an upload read them.
 	KeepNewer bool
+	// Create refuses a table that exists.
+	Create bool
 
 	base    packed.View
 	upserts []*upsert
@@ -31,6 +33,9 @@ type Put struct {
 // Prepare does the work that depends on the size of the uploads.
 func (p *Put) Prepare(ctx context.Context, head packed.View) error {
 	p.base, p.upserts = head, nil
+	if err := p.checkAbsent(head.State); err != nil {
+		return err
+	}
 	var previews []packed.View
 	for _, u := range p.Uploads {
 		if err := head.State.CheckUpload(u); err != nil {
@@ -61,6 +66,9 @@ func (p *Put) Prepare(ctx context.Context, head packed.View) error {
 
 // Edit returns the edit for a draft that follows the state it was prepared for.
 func (p *Put) Edit(ctx context.Context, draft *manifest.State) (manifest.Edit, error) {
+	if err := p.checkAbsent(draft); err != nil {
+		return nil, err
+	}
 	v, edit := packed.View{Table: p.base.Table, State: draft}, p.Put
 	edit.Uploads = slices.Clone(p.Uploads)
 	for i, u := range edit.Uploads {
@@ -86,6 +94,13 @@ func (p *Put) Edit(ctx context.Context, draft *manifest.State) (manifest.Edit, e
 		edit.Keys, err = keys.Tidy(ctx, v, first.ID)
 	}
 	return edit, err
+}
+
+func (p *Put) checkAbsent(s *manifest.State) error {
+	if p.Create && s.Exists() {
+		return errs.Exists("table %q already exists", p.base.Table.Name)
+	}
+	return nil
 }
 
 func rowsSince(before, after *manifest.State) manifest.Range {

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"slices"
 
@@ -13,7 +14,6 @@ import (
 	"example.com/grebe/engine/internal/keys"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/engine/internal/stage"
-	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 )
@@ -126,7 +126,8 @@ func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error
 	changes := make([]*manifest.Bitmap, len(u.staged.Columns))
 	u.changes = changes
 	var work errgroup.Group
-	work.SetLimit(runtime.GOMAXPROCS(0))
+	work.SetLimit(max(runtime.GOMAXPROCS(0), 8))
+	sent := preview(u.view.Table, u.staged)
 	for i, c := range u.staged.Columns {
 		switch at := u.view.State.Resolve(c.ColumnRef); {
 		case slices.Contains(u.staged.Key, manifest.FieldID(i+1)):
@@ -134,7 +135,8 @@ func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error
 			changes[i] = u.matched
 		default:
 			work.Go(func() (err error) {
-				changes[i], err = u.differing(ctx, i, at, positions, ids)
+				defer errs.Recover(&err, fmt.Errorf, "comparing values")
+				changes[i], err = differing(ctx, side{sent, sent.Column(i).AsPlain(), positions}, side{u.view, u.view.Column(at).AsPlain(), ids})
 				return err
 			})
 		}
@@ -155,31 +157,6 @@ func (u *upsert) markUpdated(ctx context.Context, sink manifest.Sink) (err error
 	}
 	u.upload.Updated.Marks, err = marks.Store(sink)
 	return err
-}
-
-// differing returns the rows in which a staged column differs from the table's.
-func (u *upsert) differing(ctx context.Context, staged, stored int, positions, ids []int64) (*manifest.Bitmap, error) {
-	sent, old := preview(u.view.Table, u.staged), u.view.Column(stored).AsPlain()
-	column := sent.Column(staged).AsPlain()
-	if !manifest.Widens(column.Plain, old.Plain) {
-		return u.matched, nil // The commit will refuse it, and say why.
-	}
-	column.Plain, column.Field.Type = old.Plain, old.Plain
-	var changed []int64
-	err := sent.Each(ctx, packed.Scan{Columns: []packed.Column{column}, Take: positions}, func(fresh arrow.RecordBatch) error {
-		row, scan := 0, packed.Scan{Columns: []packed.Column{old}, Take: ids[:fresh.NumRows()]}
-		ids = ids[fresh.NumRows():]
-		return u.view.Each(ctx, scan, func(current arrow.RecordBatch) error {
-			for i := range int(current.NumRows()) {
-				if !arrays.Identical(current.Column(0).Data(), i, fresh.Column(0).Data(), row) {
-					changed = append(changed, scan.Take[row])
-				}
-				row++
-			}
-			return nil
-		})
-	})
-	return packed.BitmapOf(changed), err
 }
 
 // bind binds the staged files to the rows that exist and to the new ones.

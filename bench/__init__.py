@@ -7,3 +7,4 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # The client under test is the example's, which is not a package.
 sys.path.append(str(ROOT / "examples" / "python"))
+sys.path.append(str(ROOT / "python"))

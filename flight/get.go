@@ -34,6 +34,10 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	if err := c.reserve(pool, bytes); err != nil {
 		return err
 	}
+	if file := c.sharedMemory(); file != nil {
+		defer file.Close()
+		return c.sendShared(file, batches, out)
+	}
 	for batches.Next() {
 		if err := out.send(batches.RecordBatch()); err != nil {
 			return err

@@ -2,7 +2,20 @@
 
 from collections.abc import Callable, Iterator
 
-from bench.cases import aged, busy, changes, history, job, memory, reads, remote, uploads, writers
+from bench.cases import (
+    aged,
+    busy,
+    changes,
+    engines,
+    history,
+    job,
+    memory,
+    package,
+    reads,
+    remote,
+    uploads,
+    writers,
+)
 from bench.report import Row
 from bench.workspace import Workspace
 
@@ -27,6 +40,12 @@ CASES: dict[str, Callable[[Workspace], Iterator[Row]]] = {
     "job": job.job,
     "writers": writers.in_process,
     "flight-writers": writers.over_flight,
+    "python-overhead": package.overhead,
+    "python-take": package.take,
+    "python-loader": package.loader,
+    "ray-read": engines.ray_read,
+    "ray-backfill": engines.ray_backfill,
+    "spark-backfill": engines.spark_backfill,
     "s3-open": remote.cold_open,
     "s3-take": remote.take,
     "s3-scan": remote.scan,

@@ -82,7 +82,7 @@ func (s *server) configure() (err error) {
 		return err
 	}
 	s.flight = flight.Options{
-		Peers: s.peers, MemoryBytes: s.plan.calls, QueueTimeout: s.queueTimeout, MaxCalls: s.maxCalls,
+		Peers: s.peers, ShareMemory: s.shareMemory, MemoryBytes: s.plan.calls, QueueTimeout: s.queueTimeout, MaxCalls: s.maxCalls,
 		MaxMessage: int(min(s.maxMessage, flight.DefaultMaxMessage)), Keepalive: s.keepalive,
 	}
 	s.flight.Log, err = telemetry.NewLogger(s.cmd.ErrOrStderr(), s.logFormat, s.logLevel)

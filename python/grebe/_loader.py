@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 import pyarrow as pa
 
-from grebe import _relay
+from grebe import _relay, _shared
 from grebe._channel import Channel, Request, forked
 from grebe._shuffle import RowIds, Schedule, permute
 from grebe._stream import ROW_ID, Stream
@@ -140,5 +140,7 @@ class Loader:
         positions = np.concatenate(batches)
         if self._shuffle:
             positions = permute(positions, self._ids.count, self._seed, epoch)
-        table = Stream(self._channel, {**self._request, "rows": self._ids.at(positions)}).read_all()
+        table = _shared.take(
+            self._channel, {**self._request, "rows": self._ids.at(positions)}, len(positions)
+        )
         return table, [len(batch) for batch in batches]

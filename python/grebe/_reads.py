@@ -1,17 +1,17 @@
 """The half of Table that changes nothing."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from grebe import _view
+from grebe import _shared, _view
 from grebe._channel import Channel
 from grebe._loader import Loader, LoaderOptions
 from grebe._scanner import Scanner
-from grebe._stream import ROW_ID, Stream, version_of
+from grebe._stream import ROW_ID, version_of
 from grebe.errors import InvalidError
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class Reads:
             raise InvalidError(f"{by} must be a list")
         request = self._request(columns=names(columns), missing=missing)
         request[by] = values
-        return Stream(self._channel, request).read_all()
+        return _shared.take(self._channel, request, len(values) if isinstance(values, Sized) else 0)
 
     def changes(self, since: Version, columns: Names = ()) -> pa.Table:
         """Return `_row_id`, `_change` and `_columns` of the rows that changed, and any other columns."""

@@ -55,7 +55,7 @@ class Server:
         path = Path(directory, "socket")
         self.url = f"{SCHEME}{path}"
         command = [program, "serve", f"--store={store}", f"--listen=unix://{path}"]
-        command += ["--stop-on-stdin-close", "--stop-timeout=1s", *flags]
+        command += ["--stop-on-stdin-close", "--share-memory", "--stop-timeout=1s", *flags]
         # Settings meant for a shared server could open ports, or lock the owner out.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GREBE_")}
         with tempfile.TemporaryFile() as log:

@@ -54,7 +54,12 @@ func (t *Table) CommitFiles(ctx context.Context, files []File, o FilesOptions) (
 	if err != nil {
 		return Result{}, err
 	}
-	change := chain.Change{ID: o.ID, Digest: digest("files", o.Write.Mode, len(files), files[0].Path)}
+	var listed []string
+	for _, f := range files {
+		listed = append(listed, fmt.Sprintf("%q %v", f.Path, f.IDs))
+	}
+	slices.Sort(listed)
+	change := chain.Change{ID: o.ID, Digest: digest("files", o.Write.Mode, listed)}
 	if entry, err := change.Done(t.chain.Source(ctx), head); err != nil {
 		return Result{}, err
 	} else if entry != nil {

@@ -16,8 +16,11 @@ import (
 	"example.com/grebe/manifest"
 )
 
-// VersionKey is the schema metadata under which every stream gives its version.
-const VersionKey = stage.VersionKey
+// The schema metadata under which every stream gives its version, and its table's UUID.
+const (
+	VersionKey = stage.VersionKey
+	UUIDKey    = stage.UUIDKey
+)
 
 // A Query says what to read. The zero Query reads everything, in row-ID order.
 // Throughout, nil means no restriction and an empty list means none.
@@ -50,7 +53,11 @@ type Query struct {
 
 // Pending selects rows in which a column is unwritten or stale, or, given a
 // Producer, was made by another. If the column does not exist, that is all rows.
-type Pending struct{ Column, Producer string }
+type Pending struct {
+	Column, Producer string
+	// KeepCorrections leaves out cells that were last set with no producer, after their row's append.
+	KeepCorrections bool
+}
 
 // Read starts a query. Rows are read as the caller asks for them, and a little
 // ahead; the caller must Release the reader.
@@ -133,8 +140,8 @@ func (s *Snapshot) compile(ctx context.Context, q Query) (scan packed.Scan, err 
 		}
 	}
 	table := s.Schema().Metadata()
-	metadata := arrow.NewMetadata(append(slices.Clip(table.Keys()), VersionKey),
-		append(slices.Clip(table.Values()), strconv.FormatInt(int64(s.Version()), 10)))
+	metadata := arrow.NewMetadata(append(slices.Clip(table.Keys()), VersionKey, UUIDKey),
+		append(slices.Clip(table.Values()), strconv.FormatInt(int64(s.Version()), 10), s.UUID()))
 	scan.Schema = packed.SchemaOf(scan.Columns, &metadata)
 	return scan, nil
 }
@@ -150,7 +157,7 @@ func (s *Snapshot) pending(p *Pending) (func(context.Context, *manifest.Bitmap) 
 		return nil, manifest.CheckNames(append(state.Schema.Fields(), arrow.Field{Name: p.Column}))
 	}
 	return func(ctx context.Context, rows *manifest.Bitmap) (*manifest.Bitmap, error) {
-		return state.Pending(s.view.Table.Source(ctx), state.Columns[at].ID, p.Producer, rows)
+		return state.Pending(s.view.Table.Source(ctx), state.Columns[at].ID, p.Producer, p.KeepCorrections, rows)
 	}, nil
 }
 

@@ -88,3 +88,14 @@ func TestANewDatedIDReadsNoneOfTheLog(t *testing.T) {
 	require.Zero(t, read(datedID(s.world.Clock.Now())))
 	require.Positive(t, read("plain"))
 }
+
+func TestAStagedRepeatWithAForgottenIDIsNotDoubled(t *testing.T) {
+	s := newServer(t)
+	o, rows := named(datedID(s.world.Clock.Now())), batchOf("n int64", row{1})
+	s.commit(s.stage(o, rows))
+	s.world.Clock.Advance(3 * day)
+	s.write(appending, rows)
+	s.gc(engine.GCOptions{Retain: new(time.Duration(0)), RetainJobs: new(time.Hour)})
+	requireError(t, errOf(s.tryCommit(s.stage(o, rows))), engine.ErrUnknownOutcome, "too old to tell")
+	require.EqualValues(t, 2, s.at(0).Rows())
+}

@@ -120,14 +120,14 @@ func roundTrip(t *testing.T, rng *rand.Rand, dt arrow.DataType, format string) {
 func TestSchemaMetadataAndUnknownExtensionsAreKept(t *testing.T) {
 	field := enginetest.Field("shape binary")
 	field.Metadata = arrow.MetadataFrom(map[string]string{"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": "{}"})
-	metadata := arrow.MetadataFrom(map[string]string{"owner": "video", engine.VersionKey: "77"})
+	metadata := arrow.MetadataFrom(map[string]string{"owner": "video", engine.VersionKey: "77", engine.UUIDKey: "other"})
 	s := newServer(t)
 	s.write(appending, array.NewRecordBatch(arrow.NewSchema([]arrow.Field{field, enginetest.Field("__index_level_0__ int64")}, &metadata),
 		[]arrow.Array{enginetest.Array(field.Type, "AAEC"), rowIDs([]int64{5})}, 1))
 	s.alter(engine.Alteration{Rename: map[string]string{"shape": "outline"}})
 	got, err := s.another().at(0).ResultSchema(t.Context(), engine.Query{})
 	require.NoError(t, err)
-	require.Equal(t, map[string]string{"owner": "video", engine.VersionKey: "2"}, got.Metadata().ToMap())
+	require.Equal(t, map[string]string{"owner": "video", engine.VersionKey: "2", engine.UUIDKey: s.at(0).UUID()}, got.Metadata().ToMap())
 	require.Equal(t, 1, got.NumFields())
 	require.Equal(t, field.Metadata.ToMap(), got.Field(0).Metadata.ToMap())
 }

@@ -33,7 +33,7 @@ func define[A tickets.Action[R], R any](right auth.Right, w weight, description 
 		if err == nil && (w == heavy || reader != nil && reader.ReadsFiles()) {
 			err = c.reserve(&c.budget.scans, c.db.ScanBytes()+uploadBytes)
 		} else if err == nil {
-			err = c.reserveFor(body)
+			err = c.reserve(&c.budget.small, callBytes)
 		}
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -37,30 +38,32 @@ type budget struct {
 	// messages is for large messages of uploads. It is held only while the server
 	// works, never while it waits for a client or for another pool.
 	messages pool
+	// requests is for what long requests decode to. It is reserved before any other.
+	requests pool
 }
 
-func newBudget(bytes int64, patience time.Duration) *budget {
+func newBudget(total int64, patience time.Duration) *budget {
 	return &budget{
-		small:    pool{name: "small", size: bytes / 8, patience: patience},
-		scans:    pool{name: "scans", size: bytes / 8 * 3, patience: patience},
-		uploads:  pool{name: "uploads", size: bytes / 8 * 3, patience: patience},
-		messages: pool{name: "messages", size: bytes / 8, patience: patience},
+		small:    pool{name: "small", size: total / 8, patience: patience},
+		scans:    pool{name: "scans", size: total / 8 * 3, patience: patience},
+		uploads:  pool{name: "uploads", size: total / 16 * 5, patience: patience},
+		requests: pool{name: "requests", size: total / 16, patience: patience},
+		messages: pool{name: "messages", size: total / 8, patience: patience},
 	}
 }
 
 func (b *budget) usage() (all []telemetry.Pool) {
-	for _, p := range []*pool{&b.small, &b.scans, &b.uploads, &b.messages} {
+	for _, p := range []*pool{&b.small, &b.scans, &b.uploads, &b.messages, &b.requests} {
 		all = append(all, p.usage())
 	}
 	return all
 }
 
-// poolFor returns where a call other than an upload reserves.
-func (b *budget) poolFor(bytes int64) *pool {
-	if bytes <= smallBytes {
-		return &b.small
-	}
-	return &b.scans
+// decodedBytes estimates what a request takes once it is parsed and its filter is
+// compiled. Before that, any of its text may be a filter, and any comma end a key.
+func decodedBytes(request []byte) int64 {
+	const longestFilter = 8 << 20
+	return int64(8*len(request) + 48*bytes.Count(request, []byte(",")) + 64*min(len(request), longestFilter))
 }
 
 // guessBytes guesses the size of rows from their types alone. It is a float64,
@@ -104,7 +107,12 @@ type hold struct {
 // reserve waits for as long as the queue moves. A request counts as half the pool at
 // most, so that it fits beside what paused scans keep.
 func (p *pool) reserve(ctx context.Context, bytes int64) (hold, error) {
-	h := hold{p, min(bytes, p.size/2)}
+	return p.reserveUpTo(ctx, min(bytes, p.size/2))
+}
+
+// reserveUpTo is reserve for at most the whole pool.
+func (p *pool) reserveUpTo(ctx context.Context, bytes int64) (hold, error) {
+	h := hold{p, bytes}
 	p.mu.Lock()
 	if len(p.queue) == 0 && p.reserved+h.bytes <= p.size {
 		p.reserved += h.bytes

@@ -28,6 +28,7 @@ type call struct {
 	outcome   telemetry.Outcome
 	bulk      bool // it counts among service.bulkCalls
 	hold      hold
+	decoded   hold // for its request, if that is long
 }
 
 type callKey struct{}
@@ -70,6 +71,7 @@ func (s *service) guard(method string, handle grpc.StreamHandler) grpc.StreamHan
 				err = fmt.Errorf("internal error: %v", p)
 				s.Log.ErrorContext(ctx, "panic", "method", method, "stack", string(debug.Stack()))
 			}
+			c.decoded.release()
 			if c.hold.release(); c.bulk {
 				s.bulkCalls.Add(-1)
 			}
@@ -118,15 +120,26 @@ func (c *call) reserve(p *pool, bytes int64) (err error) {
 	return err
 }
 
-// reserveFor reserves for a call that holds little but its own request, decoded.
-func (c *call) reserveFor(request []byte) error {
-	bytes := callBytes + 8*int64(len(request))
-	return c.reserve(c.budget.poolFor(bytes), bytes)
+// admit reserves for a long request before it is decoded, until the call ends.
+func (c *call) admit(request []byte) (err error) {
+	if len(request) <= 16<<10 || len(request) > tickets.MaxBytes { // The parser refuses those.
+		return nil
+	}
+	bytes, p := decodedBytes(request), &c.budget.requests
+	if bytes > c.MemoryBytes {
+		return status.Errorf(codes.ResourceExhausted,
+			"a request of %d bytes may take %d MiB to decode, more than this server has for calls: split it, or raise --memory", len(request), bytes>>20)
+	}
+	c.decoded, err = p.reserveUpTo(c.ctx, min(bytes, p.size))
+	return err
 }
 
 // parse decodes a request and finds its table, if the caller has a right on it.
 // Handlers have no other way to a table by name.
 func parse[R tickets.Request](c *call, right auth.Right, data []byte) (R, *engine.Table, error) {
+	if err := c.admit(data); err != nil {
+		return *new(R), nil, err
+	}
 	request, err := tickets.Parse[R](data)
 	if err != nil {
 		return request, nil, err

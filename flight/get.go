@@ -26,7 +26,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 		return err
 	}
 	out := newSender(c, batches.Schema())
-	pool, bytes := r.needs(s, batches.Schema())
+	pool, bytes := r.needs(c, batches.Schema())
 	if pool == &s.budget.scans && !r.takes() {
 		return (&scan{call: c, read: r, batches: batches}).run(out, bytes)
 	}
@@ -52,7 +52,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 func (r *read) takes() bool { return r.query.Rows != nil || r.query.Keys != nil }
 
 // needs returns what a read should reserve, and where.
-func (r *read) needs(s *service, schema *arrow.Schema) (*pool, int64) {
+func (r *read) needs(s *call, schema *arrow.Schema) (*pool, int64) {
 	// A scan is small only if it is sent at once, so that no client can stall in the pool of takes.
 	rows, small := r.snapshot.Rows(), float64(sendingBytes)
 	if r.takes() {
@@ -61,6 +61,12 @@ func (r *read) needs(s *service, schema *arrow.Schema) (*pool, int64) {
 		rows = min(rows, *r.query.Limit)
 	}
 	bytes := callBytes + 2*guessBytes(schema, rows) // as read, and as decoded
+	if bytes <= small && !r.takes() {
+		// Few rows can still be large ones. If this fails, so will the scan.
+		if outline, err := r.snapshot.Outline(s.ctx, r.query); err == nil {
+			bytes = max(bytes, 2*float64(outline.Bytes))
+		}
+	}
 	if bytes <= small {
 		return &s.budget.small, int64(bytes)
 	} else if r.takes() {

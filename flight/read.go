@@ -43,10 +43,11 @@ func (c *call) openDescriptor(d *flight.FlightDescriptor) (read, error) {
 			return read{}, err
 		}
 	}
-	if err := c.reserveFor(command); err != nil {
-		return read{}, err
+	r, err := c.open(command)
+	if err != nil {
+		return r, err
 	}
-	return c.open(command)
+	return r, c.reserve(&c.budget.small, callBytes)
 }
 
 func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {

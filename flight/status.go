@@ -41,6 +41,7 @@ func codeOf(err error) codes.Code {
 		{store.ErrUnavailable, codes.Unavailable},
 		// The server's credentials are at fault. PERMISSION_DENIED would blame the caller's.
 		{store.ErrDenied, codes.FailedPrecondition},
+		{store.ErrUnusable, codes.FailedPrecondition},
 		{auth.ErrUnauthenticated, codes.Unauthenticated},
 		{auth.ErrDenied, codes.PermissionDenied},
 		{auth.ErrUnavailable, codes.Unavailable},

@@ -148,15 +148,16 @@ func (h *History) Stale(w *Write, rows *Bitmap) (*Bitmap, error) {
 }
 
 // Pending returns those of the rows in which a field is unwritten or stale or,
-// if producer is not empty, was made by another.
-func (s *State) Pending(src Source, field FieldID, producer string, rows *Bitmap) (*Bitmap, error) {
+// if producer is not empty, was made by another. A correction, which is a later
+// write with no producer, counts as another's unless it is to be kept.
+func (s *State) Pending(src Source, field FieldID, producer string, keepCorrections bool, rows *Bitmap) (*Bitmap, error) {
 	h, err := s.History(src, HullOf(rows))
 	if err != nil {
 		return nil, err
 	}
 	pending := new(Bitmap)
 	unwritten, err := h.Last(field, rows, func(w *Write, rows *Bitmap) (err error) {
-		if producer == "" || producer == w.Producer {
+		if producer == "" || producer == w.Producer || keepCorrections && w.Producer == "" && !w.Appended {
 			if rows, err = h.Stale(w, rows); err != nil {
 				return err
 			}

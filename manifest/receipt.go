@@ -72,7 +72,7 @@ func (s *State) Receipt(src Source, id string, since Version) (*Entry, error) {
 }
 
 // Committed returns the entry that used up an upload, or another attempt of the
-// same request, or nil.
+// same request, or nil. Of attempts whose ID may have been forgotten, it finds none.
 func (s *State) Committed(src Source, u *Upload) (*Entry, error) {
 	if u.ClientID != "" && !s.forgets(ClientID(u.ClientID)) {
 		return s.Receipt(src, ClientID(u.ClientID), 0)

@@ -252,6 +252,7 @@ func (s *Section[T]) walk(src Source, seen func(Blob) bool, visit Visitor) error
 type section interface {
 	spill(Source, Sink, int) error
 	walk(Source, func(Blob) bool, Visitor) error
+	footprint() int
 }
 
 func (s *State) sections() []section {
@@ -287,4 +288,21 @@ func (s *State) Walk(src Source, seen func(Blob) bool, visit Visitor) error {
 		}
 	}
 	return nil
+}
+
+// Footprint estimates the memory that a decoded state holds.
+func (s *State) Footprint() int {
+	bytes := 4<<10 + 20*len(s.Schema.Bytes()) + 8*len(s.Shapes)*len(s.Schema.Bytes())
+	for _, section := range s.sections() {
+		bytes += section.footprint()
+	}
+	return bytes
+}
+
+func (s *Section[T]) footprint() int {
+	bytes := 200*len(s.Parts) + 500*len(s.Tail)
+	for _, item := range s.Tail {
+		item.refs(func(b Blob) { bytes += len(b.Inline) })
+	}
+	return bytes
 }

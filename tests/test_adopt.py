@@ -143,3 +143,16 @@ def test_a_row_group_that_expands_without_bound_is_refused(write, commit, refuse
                 "a", pa.table({"_row_id": range(ROWS), "big": text}), row_group_size=ROWS, store_schema=False
             )
         )
+
+
+def test_repeated_text_comes_in_ordinary_batches(client, table, write, commit):
+    commit(write("a", pa.table({"_row_id": range(ROWS), "prompt": ["x" * 50_000] * ROWS})))
+    assert max(batch.nbytes for batch in client.read(table=table).to_batches()) < 3 << 20
+
+
+def test_an_id_belongs_to_its_files_in_any_order(write, commit, refused):
+    a, b, c = (write(str(k), pa.table({"k": [k]})) for k in (-1, -2, -3))
+    request = {"mode": "append", "read_version": None, "id": "job"}
+    assert commit(a, b, **request) == commit(b, a, **request)
+    with refused("INVALID_ARGUMENT", "a different request"):
+        commit(a, c, **request)

@@ -1,7 +1,7 @@
 """Each limit refuses by name, and leaves the server serving."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, as_completed, wait
 
 import numpy as np
 import pyarrow as pa
@@ -79,3 +79,24 @@ def test_more_backfills_than_fit_in_memory_all_finish(small):
     with ThreadPoolExecutor(len(endpoints)) as pool:
         small.action("commit", table="clips", uploads=list(pool.map(backfill, endpoints)))
     assert small.read(table="clips", columns=["copy"])["copy"].equals(data["v"])
+
+
+def test_a_request_that_memory_cannot_decode(small):
+    with pytest.raises(pa.ArrowException, match="split it, or raise --memory"):
+        small.read(table="t", keys=[1] * 1_000_000)
+    assert len(small.read(table="t", keys=[1] * 100_000)) == 100_000
+
+
+def test_unread_scans_of_few_large_rows_hold_up_no_take(tmp_path):
+    with serve(tmp_path, "--memory", "256MiB", "--queue-timeout", "2s") as (client, _):
+        client.append("blobs", pa.table({"blob": [bytes([i]) * 250_000 for i in range(200)]}))
+        client.append("t", pa.table({"text": ["a"] * 2000}))
+        connections = [flight.connect(client.address) for _ in range(20)]
+        with ThreadPoolExecutor(len(connections)) as pool:
+            opening = [pool.submit(c.do_get, flight.Ticket('{"table": "blobs"}')) for c in connections]
+            wait(opening, return_when=FIRST_COMPLETED)
+            for _ in range(20):
+                assert len(client.read(table="t", rows=list(range(2000)))) == 2000
+            for scan in as_completed(opening):
+                if not scan.exception():
+                    scan.result().cancel()

@@ -53,8 +53,9 @@ type Read struct {
 
 // Pending is an [engine.Pending].
 type Pending struct {
-	Column   string `json:"column"`
-	Producer string `json:"producer,omitzero"`
+	Column          string `json:"column"`
+	Producer        string `json:"producer,omitzero"`
+	KeepCorrections bool   `json:"keep_corrections,omitzero"`
 }
 
 // A RowID is an integer that, unlike an int64, does not take null for zero.

@@ -17,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"example.com/grebe/codecs"
+	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/checksum"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/store"
@@ -116,15 +117,21 @@ func (s *Source) Rows() (rows int64) {
 	return rows
 }
 
-// Each calls visit with the columns of each row group.
+// Each calls visit with the columns of each row group. It adds their decoded sizes
+// to Sums, since those in the footer are of dictionary indexes.
 func (s *Source) Each(ctx context.Context, visit func([]arrow.Array) error) error {
 	for group := range s.footer.RowGroups {
-		columns, room := make([]arrow.Array, s.own.NumFields()), newAllowance()
+		columns, room, total := make([]arrow.Array, s.own.NumFields()), newAllowance(), 0
 		for i := range columns {
 			var err error
 			if columns[i], err = s.decode(ctx, group, i, room); err != nil {
 				return err
 			}
+			size := cast.Size(columns[i], 0, columns[i].Len())
+			if total += size; total > MaxRowGroup {
+				return errTooLarge
+			}
+			s.Sums = binary.LittleEndian.AppendUint32(s.Sums, uint32(size))
 		}
 		if err := visit(columns); err != nil {
 			return err

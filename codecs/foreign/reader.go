@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 	"sort"
 	"sync"
@@ -33,7 +34,7 @@ type column struct {
 // A chunk is a column of a row group.
 type chunk struct {
 	decoded cache.Slot[arrow.ArrayData]
-	size    int // uncompressed
+	size    int // decoded
 
 	// A scan reads a chunk in many batches, and must not decode it for each of them,
 	// whatever the cache does. So it is held for a moment after each.
@@ -57,12 +58,9 @@ func (Format) Open(ctx context.Context, file codecs.File) (codecs.Reader, error)
 		if len(found) != 1 {
 			return nil, file.Damaged("its columns are not those in the manifest")
 		}
-		c, leaves := column{found[0], field.Type, make([]chunk, len(r.footer.RowGroups))}, map[int]bool{}
-		addLeaves(leaves, r.fields.Fields[c.index])
-		for i, group := range r.footer.RowGroups {
-			for leaf := range leaves {
-				c.chunks[i].size += int(group.Columns[leaf].MetaData.TotalUncompressedSize)
-			}
+		c, sizes := column{found[0], field.Type, make([]chunk, len(r.footer.RowGroups))}, r.Sums[(r.Seal.Size+blockBytes-1)/blockBytes*4:]
+		for group := range c.chunks {
+			c.chunks[group].size = int(binary.LittleEndian.Uint32(sizes[4*(group*r.own.NumFields()+c.index):]))
 		}
 		r.columns = append(r.columns, c)
 	}

@@ -15,7 +15,8 @@ type Access struct{ policy *watched[policy] }
 
 // Open reads an access file. It contacts no issuer.
 func Open(path string, log *slog.Logger) (*Access, error) {
-	p, err := watch([]string{path}, log, func(contents [][]byte) (*policy, error) { return parsePolicy(contents[0], log) })
+	sources := keySources{}
+	p, err := watch([]string{path}, log, func(contents [][]byte) (*policy, error) { return parsePolicy(contents[0], sources, log) })
 	if err != nil {
 		return nil, fmt.Errorf("reading the access file: %w", err)
 	}

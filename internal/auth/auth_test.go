@@ -78,7 +78,7 @@ func TestMistakesInTheFileAreNamed(t *testing.T) {
 		"issuers: [{url: 'https://id.invalid'}]":                                               "audience",
 		"issuers: [{url: 'https://id.invalid', audience: g, rules: [{admin: ['*']}]}]":         "needs claims",
 	} {
-		_, err := parsePolicy([]byte(text), slog.New(slog.DiscardHandler))
+		_, err := parsePolicy([]byte(text), keySources{}, slog.New(slog.DiscardHandler))
 		require.ErrorContains(t, err, want)
 	}
 }

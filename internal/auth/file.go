@@ -60,16 +60,16 @@ func checkName(name string) error {
 	return nil
 }
 
-func parsePolicy(data []byte, log *slog.Logger) (*policy, error) {
+func parsePolicy(data []byte, sources keySources, log *slog.Logger) (*policy, error) {
 	p := &policy{byToken: map[digest]*Principal{}, byCertificate: map[string]*Principal{}, issuers: map[string]*issuer{}}
-	if err := p.read(data, log); err != nil {
+	if err := p.read(data, sources, log); err != nil {
 		// A token pasted in the wrong place must not go on to the log.
 		return nil, errors.New(secretPattern.ReplaceAllString(err.Error(), "…"))
 	}
 	return p, nil
 }
 
-func (p *policy) read(data []byte, log *slog.Logger) error {
+func (p *policy) read(data []byte, sources keySources, log *slog.Logger) error {
 	var file accessFile
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
@@ -94,7 +94,7 @@ func (p *policy) read(data []byte, log *slog.Logger) error {
 		names[entry.Name] = true
 	}
 	for i, entry := range file.Issuers {
-		issuer, err := newIssuer(entry, log)
+		issuer, err := newIssuer(entry, sources, log)
 		if err != nil {
 			return fmt.Errorf("issuer %d: %w", i+1, err)
 		} else if p.issuers[entry.URL] != nil {

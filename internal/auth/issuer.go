@@ -35,16 +35,25 @@ var algorithms = []string{
 // contacted for the first token, so a server starts while it is down.
 type issuer struct {
 	issuerEntry
+	*keySource
+}
+
+// A keySource is what is known of an issuer's keys. It outlives reloads of the access file.
+type keySource struct {
 	client    *http.Client
 	log       *slog.Logger
 	verifying atomic.Int64
+	failures  atomic.Int64 // of requests
 
 	mu       sync.Mutex
 	verifier *oidc.IDTokenVerifier // nil until discovery succeeds
 	due      time.Time             // of the next discovery
 }
 
-func newIssuer(entry issuerEntry, log *slog.Logger) (*issuer, error) {
+// keySources are by URL. Only one reload uses them at a time.
+type keySources map[string]*keySource
+
+func newIssuer(entry issuerEntry, sources keySources, log *slog.Logger) (*issuer, error) {
 	if u, err := url.Parse(entry.URL); err != nil || !trustworthy(u) {
 		return nil, errors.New("its url must start with https://, or http:// on loopback, and hold no password")
 	} else if entry.Audience == "" {
@@ -57,9 +66,12 @@ func newIssuer(entry issuerEntry, log *slog.Logger) (*issuer, error) {
 			return nil, fmt.Errorf("rule %d: %w", i+1, err)
 		}
 	}
-	log = log.With("issuer", entry.URL)
-	client := &http.Client{Timeout: 10 * time.Second, Transport: issuerTransport{rate.NewLimiter(1, 10), log}}
-	return &issuer{issuerEntry: entry, client: client, log: log}, nil
+	if sources[entry.URL] == nil {
+		s := &keySource{log: log.With("issuer", entry.URL)}
+		s.client = &http.Client{Timeout: 10 * time.Second, Transport: issuerTransport{rate.NewLimiter(1, 10), s}}
+		sources[entry.URL] = s
+	}
+	return &issuer{entry, sources[entry.URL]}, nil
 }
 
 // claimedIssuer returns what a JWT says its issuer is, only to choose the keys.
@@ -86,9 +98,12 @@ func (i *issuer) verify(ctx context.Context, token string) (_ *Principal, expiry
 		return nil, expiry, fmt.Errorf("%w: its issuer %s does not answer", ErrUnavailable, i.URL)
 	}
 	var claims map[string]any
+	failures := i.failures.Load()
 	verified, err := verifier.Verify(ctx, token)
 	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
 		return nil, expiry, fmt.Errorf("%w: the JWT has expired", ErrUnauthenticated)
+	} else if err != nil && i.failures.Load() > failures {
+		return nil, expiry, fmt.Errorf("%w: its issuer %s does not give its keys", ErrUnavailable, i.URL)
 	} else if err != nil || verified.Claims(&claims) != nil {
 		return nil, expiry, fmt.Errorf("%w: the JWT is not signed with a key that its issuer publishes, or is not valid yet", ErrUnauthenticated)
 	} else if !slices.Contains(verified.Audience, i.Audience) {
@@ -155,6 +170,8 @@ func holds(claim any, want string) bool {
 		return claim == want
 	case bool:
 		return strconv.FormatBool(claim) == want
+	case float64:
+		return strconv.FormatFloat(claim, 'f', -1, 64) == want
 	case []any:
 		return slices.ContainsFunc(claim, func(element any) bool { return holds(element, want) })
 	}
@@ -165,7 +182,7 @@ func holds(claim any, want string) bool {
 // causes one, and keeps redirects and the keys' URL off plain HTTP.
 type issuerTransport struct {
 	pace *rate.Limiter
-	log  *slog.Logger
+	*keySource
 }
 
 func (t issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -177,8 +194,10 @@ func (t issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}
 	if err != nil {
+		t.failures.Add(1)
 		t.log.Warn("a request to the issuer failed", "path", r.URL.Path, "error", err)
 	} else if response.StatusCode >= http.StatusBadRequest {
+		t.failures.Add(1)
 		t.log.Warn("a request to the issuer failed", "path", r.URL.Path, "status", response.StatusCode)
 	}
 	return response, err

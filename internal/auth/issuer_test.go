@@ -118,3 +118,20 @@ func TestAnIssuerThatIsDownIsNotTheCallersFault(t *testing.T) {
 	_, err = a.Authenticate(t.Context(), p.bearer(nil), nil)
 	require.NoError(t, err)
 }
+
+func TestKnownKeysServeThroughAnOutageAndAReload(t *testing.T) {
+	p := newProvider(t)
+	text := fmt.Sprintf(`issuers: [{url: %q, audience: grebe, rules: [{claims: {level: 5}, read: [clips]}]}]`, p.URL)
+	a, rewrite, _ := open(t, text)
+	_, err := a.Authenticate(t.Context(), p.bearer(nil), nil)
+	require.NoError(t, err)
+
+	p.down.Store(true)
+	rewrite(text + " # edited")
+	principal, err := a.Authenticate(t.Context(), p.bearer(claims{"level": 5}), nil)
+	require.NoError(t, err)
+	require.True(t, principal.May(Read, "clips"))
+	p.rotate()
+	_, err = a.Authenticate(t.Context(), p.bearer(nil), nil)
+	require.ErrorIs(t, err, ErrUnavailable)
+}

@@ -202,7 +202,9 @@ func TestIntegersAreExact(t *testing.T) {
 					}
 					require.Equal(t, exact(in), exact(middle))
 					got, err := To(middle, to)
-					if require.Equal(t, directErr == nil, err == nil, "%s via %s to %s", in, via, to); err == nil {
+					if via.ID() == arrow.FLOAT64 && shift >= 53 {
+						require.Error(t, err, "%s might have been rounded", middle)
+					} else if require.Equal(t, directErr == nil, err == nil, "%s via %s to %s", in, via, to); err == nil {
 						arraytest.RequireEqual(t, direct, got)
 					}
 				}

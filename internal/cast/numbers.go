@@ -98,6 +98,8 @@ func kernelFor[S, D number](from, to arrow.DataType) kernel[S, D] {
 	switch {
 	case isFloat(from) && isFloat(to):
 		return rounded[S, D]
+	case from.ID() == arrow.FLOAT64 && ceiling(to) > 1<<53:
+		return unrounded[S, D]
 	case isFloat(from):
 		return exactly[S, D](ceiling(to), math.Inf(1))
 	case isFloat(to):
@@ -128,6 +130,17 @@ func exactly[S, D number](srcCeiling, dstCeiling float64) kernel[S, D] {
 		}
 		return len(src)
 	}
+}
+
+// unrounded accepts the whole float64s that cannot be a rounded integer, which is
+// what pandas makes of large ones in a column with nulls.
+func unrounded[S, D number](dst []D, src []S) int {
+	for i, v := range src {
+		if dst[i] = D(v); S(dst[i]) != v || (dst[i] < 0) != (v < 0) || math.Abs(float64(v)) >= 1<<53 {
+			return i
+		}
+	}
+	return len(src)
 }
 
 // rounded converts floats, and accepts all but finite values that overflow.

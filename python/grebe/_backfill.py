@@ -8,15 +8,17 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
+import numpy as np
 import pyarrow as pa
 
 from grebe import _checkpoints, _write
 from grebe._channel import new_id
-from grebe._checkpoints import Checkpoint
+from grebe._checkpoints import Checkpoint, Range
 from grebe._columns import to_column, to_numpy
 from grebe._progress import Progress
 from grebe._reads import Reads
 from grebe._scanner import MAX_PARTITIONS, Scanner
+from grebe._sql import identifier, where
 from grebe._stream import ROW_ID
 from grebe.errors import BackfillError, ConflictError, Failure, InvalidError
 
@@ -36,6 +38,8 @@ class BackfillOptions(TypedDict, total=False):
     """Give up once fn has failed on more rows than this: 100 by default. None never does."""
     resume: bool
     """False ignores what earlier calls staged."""
+    keep_corrections: bool
+    """False also recomputes cells that someone set with no producer since this one first ran."""
     on_conflict: _write.OnConflict | None
     mix_producers: bool
     group: str | None
@@ -114,6 +118,8 @@ class Job:
             raise InvalidError(
                 f"column {self.column!r}: fn returned {count} values for the {len(ids)} rows from ID {ids[0]}"
             )
+        if self.type is None and isinstance(values, list | tuple):
+            self.type = _vector_type(values)
         column = to_column(self.column, values, self.type, ids.to_numpy())
         if self.type is None and pa.types.is_fixed_size_list(column.type):
             self.type = column.type  # The first vectors set the dimension.
@@ -151,6 +157,16 @@ class Job:
             raise _write.renumber(error, lambda row: f"row ID {rows[ROW_ID][row]}") from None
 
 
+def _vector_type(values: Sequence[Any]) -> pa.DataType | None:
+    """Return a fixed-size type if several results are float arrays that all have one length."""
+    kinds = [(v.shape, v.dtype) if isinstance(v, np.ndarray) else None for v in values if v is not None]
+    if len(kinds) < 2 or kinds[0] is None or len(set(kinds)) > 1:
+        return None
+    shape, dtype = kinds[0]
+    is_vector = len(shape) == 1 and shape[0] > 0 and dtype.kind == "f"
+    return pa.list_(pa.from_numpy_dtype(dtype), shape[0]) if is_vector else None
+
+
 def _summary(column: str, failures: Sequence[Failure]) -> str:
     row, error = failures[0]
     return f"column {column!r}: fn failed on {len(failures):,} rows, first on row ID {row} with {error}"
@@ -164,11 +180,14 @@ def run(
     prefix = _checkpoints.job_prefix(
         column, producer, inputs, options.get("filter"), str(options.get("type"))
     )
-    done, settled = _checkpoints.recover(table, prefix, column) if options.get("resume", True) else ([], [])
+    done, settled, began = (
+        _checkpoints.recover(table, prefix, [column, *inputs])
+        if options.get("resume", True)
+        else ([], [], table.version)
+    )
     resumed = sum(checkpoint.rows for checkpoint in done)
     job = _job(table, column, fn, inputs, producer, options, prefix)
-    ranges = _checkpoints.complement(settled)
-    pending = table.scanner(inputs, with_row_id=True, pending=column, producer=producer, ranges=ranges)
+    pending = _pending(table, column, inputs, producer, settled, began, options.get("keep_corrections", True))
     failures: list[Failure] = []
     label, total = f"backfill {column}", pending._with(filter=options.get("filter")).count_rows
     with (
@@ -184,6 +203,25 @@ def run(
     if failures:
         warnings.warn(f"{_summary(column, failures)}. They stay pending", stacklevel=3)
     return BackfillResult(version, sum(checkpoint.rows for checkpoint in done), resumed, failures)
+
+
+def _pending(
+    table: Reads, column: str, inputs: list[str], producer: str, settled: list[Range], began: int, keep: bool
+) -> Scanner:
+    """Return the rows left to do by a job that began at a version, and has settled some ranges."""
+    made = next((c["producers"] for c in table.describe()["columns"] if c["name"] == column), None)
+    if keep and made and began < table.version:
+        # Had the job not been interrupted, its commit would have met these writes as a conflict.
+        written = (
+            where("list_contains(_columns, ?)", column) + f" AND {identifier('_producer.' + column)} IS NULL"
+        )
+        ids = table.to_numpy(ROW_ID, since=began, filter=written).tolist()
+        settled = _checkpoints.union([*settled, *((id, id + 1) for id in ids)])
+    # To a producer that is new to the column, all that is there is another's.
+    request = {"column": column, "producer": producer, "keep_corrections": keep and producer in (made or {})}
+    return table.scanner(inputs, with_row_id=True, ranges=_checkpoints.complement(settled))._with(
+        pending=request
+    )
 
 
 def _check(column: str, fn: Function, inputs: list[str], producer: str, options: BackfillOptions) -> None:

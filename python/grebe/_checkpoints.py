@@ -57,13 +57,25 @@ def complement(ranges: Sequence[Range], whole: Range = (0, LAST_ROW)) -> list[Ra
     return [(start, end) for start, end in zip(bounds[::2], bounds[1::2], strict=True) if start < end]
 
 
-def recover(table: Reads, prefix: str, column: str) -> tuple[list[Checkpoint], list[Range]]:
-    """Return the uploads of earlier calls that can be used, and the ranges that they settle."""
-    version = table.version
+def union(ranges: Sequence[Range]) -> list[Range]:
+    joined: list[Range] = []
+    for start, end in sorted(ranges):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(joined[-1][1], end))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def recover(table: Reads, prefix: str, columns: Sequence[str]) -> tuple[list[Checkpoint], list[Range], int]:
+    """Return the uploads of earlier calls that can be used, the ranges that they settle, and the
+    oldest version that they read. The columns are those that the job writes and reads.
+    """
+    began = version = table.version
     staged = [u for u in table.uploads() if u.get("id", "").startswith(prefix)]
     oldest = min((u["read_version"] for u in staged), default=version)
     edits = table.versions(version - oldest, before=version + 1) if oldest < version else []
-    floor = max((edit["version"] for edit in edits if _outdates(edit, prefix, column)), default=0)
+    floor = max((edit["version"] for edit in edits if _outdates(edit, prefix, columns)), default=0)
     checkpoints: list[Checkpoint] = []
     settled: list[Range] = []
     # Attempts and concurrent calls can overlap, and a commit takes each cell once. The newest wins.
@@ -71,14 +83,15 @@ def recover(table: Reads, prefix: str, column: str) -> tuple[list[Checkpoint], l
         ranges = ranges_of(upload["id"])
         if floor <= upload["read_version"] <= version and not any(_overlaps(settled, r) for r in ranges):
             checkpoints.append(Checkpoint(upload["upload"], upload["rows"]))
+            began = min(began, upload["read_version"])
             for bounds in ranges:
                 bisect.insort(settled, bounds)
-    return checkpoints, settled
+    return checkpoints, settled, began
 
 
-def _outdates(edit: Mapping[str, Any], prefix: str, column: str) -> bool:
+def _outdates(edit: Mapping[str, Any], prefix: str, columns: Sequence[str]) -> bool:
     """Report whether uploads from before an edit are left over from a finished job, or would be refused."""
-    change = rf"(^|, )(drop|rename|widen) {re.escape(column)}($|, | to )"
+    change = rf"(^|, )(drop|rename|widen) ({'|'.join(map(re.escape, columns))})($|, | to )"
     altered = edit["operation"] == "alter" and re.search(change, edit["detail"])
     return bool(altered or edit["operation"] in _BARRIERS or edit["id"].startswith(prefix))
 

@@ -65,8 +65,9 @@ def _convert(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArra
     elif isinstance(values, list | tuple) and _is_sparse(next((v for v in values if v is not None), None)):
         rows = [None if v is None else _from_sparse(v.reshape(1, -1))[0] for v in values]
         column = pa.array(rows, next(row.type for row in rows if row is not None))
-    elif type is not None and pa.types.is_integer(type):
-        column = pa.array(values)  # Asked for integers, pyarrow would truncate floats.
+    elif type is not None and _loses_quietly(type):
+        column = pa.array(values)
+        _check_fields(column.type, type)
     else:
         return pa.array(values, type)
     if type is None or column.type == type:
@@ -75,6 +76,25 @@ def _convert(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArra
     if len(set(sizes)) == 2:
         raise ValueError(f"expected dimension {sizes[0]}, got {sizes[1]}")
     return column.cast(type)
+
+
+def _loses_quietly(type: pa.DataType) -> bool:
+    """Asked for these, pyarrow would truncate floats, split text or drop fields, where a cast refuses."""
+    if pa.types.is_map(type) or any(pa.types.is_map(type.field(i).type) for i in range(type.num_fields)):
+        return False  # Python has nothing that pyarrow takes for a map unasked.
+    if hasattr(type, "value_field"):
+        return _loses_quietly(type.value_type) or pa.types.is_string(type.value_type)
+    return bool(pa.types.is_integer(type) or pa.types.is_struct(type))
+
+
+def _check_fields(given: pa.DataType, wanted: pa.DataType) -> None:
+    if pa.types.is_struct(given) and pa.types.is_struct(wanted):
+        for field in given:
+            if wanted.get_field_index(field.name) < 0:
+                raise ValueError(f"field {field.name!r} is not in {wanted}")
+            _check_fields(field.type, wanted.field(field.name).type)
+    elif hasattr(given, "value_field") and hasattr(wanted, "value_field"):
+        _check_fields(given.value_type, wanted.value_type)
 
 
 def _from_matrix(matrix: NDArray[Any]) -> pa.Array:

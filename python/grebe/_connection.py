@@ -132,7 +132,7 @@ class Connection:
             table.overwrite(data, replace_schema=True, **options)
         elif mode != "create":
             raise InvalidError(f'mode is {mode!r}, but must be "create" or "overwrite"')
-        elif name in self:
+        elif options.get("id") is None and name in self:  # With an id, it may be a repeat.
             raise ExistsError(f'table {name!r} exists: open it, or pass mode="overwrite"')
         else:
             table._write("append", data, options, create=True)

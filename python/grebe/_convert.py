@@ -13,9 +13,14 @@ Data: TypeAlias = Any
 """Arrow data, a pandas or Polars frame, a dict of columns, a list of dicts, or an iterator of these."""
 
 
-def to_arrow(data: Data, schema: pa.Schema | None = None) -> pa.Table | Iterator[pa.Table]:
-    """Return data that is in memory as a table, and a stream as one or more."""
-    table = _to_table(data, schema)
+def to_arrow(
+    data: Data, schema: pa.Schema | None = None, partial: bool = False
+) -> pa.Table | Iterator[pa.Table]:
+    """Return data that is in memory as a table, and a stream as one or more.
+
+    What is left out becomes null, unless the write is partial, where a null would erase a value.
+    """
+    table = _to_table(data, schema, partial)
     if table is not None:
         return table
     if is_a(data, "pyarrow.dataset", "Dataset"):
@@ -27,7 +32,7 @@ def to_arrow(data: Data, schema: pa.Schema | None = None) -> pa.Table | Iterator
             data = pa.RecordBatchReader.from_stream(data)
     if isinstance(data, str | bytes) or hasattr(data, "shape") or not isinstance(data, Iterable):
         raise _unknown(data)
-    return _stream(data, schema)
+    return _stream(data, schema, partial)
 
 
 def _unknown(data: Data) -> InvalidError:
@@ -37,10 +42,10 @@ def _unknown(data: Data) -> InvalidError:
     )
 
 
-def _stream(pieces: Iterable[Data], schema: pa.Schema | None) -> Iterator[pa.Table]:
+def _stream(pieces: Iterable[Data], schema: pa.Schema | None, partial: bool) -> Iterator[pa.Table]:
     empty = True
     for piece in pieces:
-        table = _to_table(piece, schema)
+        table = _to_table(piece, schema, partial)
         if table is None:
             raise _unknown(piece)
         empty = False
@@ -52,7 +57,7 @@ def _stream(pieces: Iterable[Data], schema: pa.Schema | None) -> Iterator[pa.Tab
         yield schema.empty_table()
 
 
-def _to_table(data: Data, schema: pa.Schema | None) -> pa.Table | None:
+def _to_table(data: Data, schema: pa.Schema | None, partial: bool) -> pa.Table | None:
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     elif is_a(data, "polars", "LazyFrame"):
@@ -64,7 +69,18 @@ def _to_table(data: Data, schema: pa.Schema | None) -> pa.Table | None:
     elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         # pyarrow's from_pylist would drop the keys that the first row lacks.
         names = dict.fromkeys(itertools.chain.from_iterable(data))
+        for number, row in enumerate(data if partial else ()):
+            if len(row) < len(names):
+                absent = next(name for name in names if name not in row)
+                raise InvalidError(
+                    f"row {number} lacks {absent!r}, which others set: give its value, or write them apart"
+                )
         data = {name: [row.get(name) for row in data] for name in names}
+    if partial and schema is not None and isinstance(data, Mapping | pa.Table):
+        sent = data.column_names if isinstance(data, pa.Table) else data
+        schema = (
+            pa.schema([field for field in schema if field.name in sent], schema.metadata) if sent else schema
+        )
     if isinstance(data, Mapping):
         return _from_columns(data, schema)
     if not isinstance(data, pa.Table):

@@ -10,14 +10,7 @@ from grebe import _write
 from grebe._channel import new_id
 from grebe._table import Table
 from grebe._write import Commit, Mode, ReadVersion, WriteOptions
-from grebe.errors import InvalidError, NotFoundError
-
-
-def uuid_of(table: Table) -> str | None:
-    try:
-        return str(table.describe()["uuid"])
-    except NotFoundError:
-        return None
+from grebe.errors import InvalidError
 
 
 class DistributedWrite:
@@ -46,7 +39,7 @@ class DistributedWrite:
         uploads = list(itertools.chain.from_iterable(winners))
         if not uploads:
             # With no rows, an overwrite still empties the table, and an append still creates it.
-            creates = schema is not None and self._request["mode"] == "append" and not uuid_of(self.table)
+            creates = schema is not None and self._request["mode"] == "append" and not self.table._uuid()
             if self._request["mode"] != "overwrite" and not creates:
                 return Commit(self.table.version, 0)
             empty = (self.table.schema if schema is None else schema).empty_table()

@@ -94,7 +94,7 @@ class Reads:
         request = self._request(columns=names(columns), **options)
         if isinstance(since := options.get("since"), str):
             request["since"] = self.checkout(since).version  # A tag could move before a resume.
-        if not isinstance(options.get("filter") or "", str):
+        if not isinstance(options.get("filter"), str | None):
             raise InvalidError('a filter is SQL text, such as "score > 0.5"')
         if (ranges := options.get("ranges")) is not None:
             request["ranges"] = list(ranges)

@@ -11,7 +11,7 @@ from pyarrow import flight
 from grebe._channel import Channel, Request
 from grebe._columns import to_numpy
 from grebe._progress import Progress
-from grebe._stream import Stream, rebatch, version_of
+from grebe._stream import UUID_KEY, VERSION_KEY, Stream, rebatch
 from grebe.errors import InvalidError
 
 if TYPE_CHECKING:
@@ -75,9 +75,16 @@ class Scanner:
         return pa.Table.from_batches(batches, stream.schema)
 
     def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
         table = self.to_table()
         frame: pd.DataFrame = table.to_pandas()
-        frame.attrs["grebe.version"] = version_of(table.schema)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # As floats, large ones would be rounded, and written back so.
+            if pa.types.is_integer(column.type) and column.null_count and name in frame.columns:
+                kind = str(column.type).replace("uint", "UInt").replace("int", "Int")
+                frame[name] = pd.api.types.pandas_dtype(kind).__from_arrow__(column)
+        frame.attrs |= {key.decode(): table.schema.metadata[key].decode() for key in (VERSION_KEY, UUID_KEY)}
         return frame
 
     def to_polars(self) -> "pl.DataFrame":

@@ -9,6 +9,7 @@ from pyarrow import flight
 from grebe._channel import FLIGHT_ERRORS, Channel, Request, Retry, encode
 
 VERSION_KEY = b"grebe.version"
+UUID_KEY = b"grebe.uuid"
 ROW_ID = "_row_id"
 LAST_ROW = 2**63 - 1
 

@@ -1,6 +1,7 @@
 """A table, and the ways to change it."""
 
 import datetime
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
 
@@ -10,11 +11,14 @@ from grebe import _backfill, _write
 from grebe._backfill import BackfillOptions, BackfillResult, Function
 from grebe._convert import Data, to_arrow
 from grebe._reads import Names, Reads, Version, check_options, names
-from grebe._stream import VERSION_KEY
+from grebe._stream import UUID_KEY, VERSION_KEY
 from grebe._write import Commit, Mode, OnConflict, ReadVersion, WriteOptions
-from grebe.errors import InvalidError
+from grebe.errors import InvalidError, NotFoundError
 
 Types: TypeAlias = Mapping[str, pa.DataType | str] | pa.Schema
+
+# These modes leave alone what they are not sent.
+_PARTIAL = ("backfill", "upsert")
 
 
 class Table(Reads):
@@ -44,9 +48,25 @@ class Table(Reads):
             )
         return request
 
+    def _read_version(self, data: Data, given: ReadVersion | None) -> ReadVersion | None:
+        """Return the version given, or else the older of the pinned one and that which data was read at."""
+        if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+            notes = {k: v.decode(errors="replace") for k, v in (data.schema.metadata or {}).items()}
+        else:
+            notes = {str(key).encode(): value for key, value in getattr(data, "attrs", {}).items()}
+        if given is not None or VERSION_KEY not in notes or notes.get(UUID_KEY) != self._uuid():
+            return given
+        return min(int(notes[VERSION_KEY]), self._pinned or int(notes[VERSION_KEY]))
+
+    def _uuid(self) -> str | None:
+        try:
+            return str(self._channel.schema(self._request(columns=[])).metadata[UUID_KEY].decode())
+        except NotFoundError:
+            return None
+
     def _write(self, mode: Mode, data: Data, options: WriteOptions, **fields: Any) -> Commit:
         request = self._put_request(mode, options, **fields)
-        return _write.write(self._channel, request, to_arrow(data, options.get("schema")))
+        return _write.write(self._channel, request, to_arrow(data, options.get("schema"), mode in _PARTIAL))
 
     def _mutate(self, action: str, **fields: Any) -> Commit:
         return Commit.of(self._channel.mutate(action, {"table": self.name, **fields}))
@@ -61,7 +81,7 @@ class Table(Reads):
         self, data: Data, *, read_version: ReadVersion | None = None, **options: Unpack[WriteOptions]
     ) -> Commit:
         """Update the rows whose primary keys exist, and add the others."""
-        return self._write("upsert", data, options, read_version=read_version)
+        return self._write("upsert", data, options, read_version=self._read_version(data, read_version))
 
     def overwrite(
         self, data: Data, *, replace_schema: bool = False, **options: Unpack[WriteOptions]
@@ -76,9 +96,7 @@ class Table(Reads):
 
         An Arrow table or pandas frame that was read from this table brings its own read_version.
         """
-        if read_version is None:
-            read_version = _carried_version(data)
-        return self._write("backfill", data, options, read_version=read_version)
+        return self._write("backfill", data, options, read_version=self._read_version(data, read_version))
 
     def backfill(
         self, column: str, fn: Function, *, inputs: Names, producer: str, **options: Unpack[BackfillOptions]
@@ -106,10 +124,10 @@ class Table(Reads):
         """Send rows that nobody sees yet, and return their uploads, for `commit` in any process."""
         if misplaced := [name for name in _write.COMMIT_FIELDS if name in options]:
             raise InvalidError(f"{misplaced[0]} belongs in commit, not in stage")
-        if mode == "backfill" and read_version is None:
-            read_version = _carried_version(data)
+        if mode in ("backfill", "upsert"):
+            read_version = self._read_version(data, read_version)
         request = self._put_request(mode, options, read_version=read_version, replace_schema=replace_schema)
-        rows = to_arrow(data, options.get("schema"))
+        rows = to_arrow(data, options.get("schema"), mode in _PARTIAL)
         return _write.stage(self._channel, request, [rows] if isinstance(rows, pa.Table) else rows)
 
     def commit(
@@ -126,7 +144,7 @@ class Table(Reads):
 
     def commit_files(
         self,
-        files: Sequence[str | Mapping[str, Any]],
+        files: str | Sequence[str | os.PathLike[str] | Mapping[str, Any]],
         mode: Mode = "backfill",
         *,
         read_version: ReadVersion | None = None,
@@ -140,7 +158,10 @@ class Table(Reads):
                 `path`, and the `rows` to expect or the `start_index` and `end_index` of their row IDs.
             partial: Let a backfill leave out rows.
         """
-        listed = [{"path": file} if isinstance(file, str) else file for file in files]
+        listed = [
+            f if isinstance(f, Mapping) else {"path": os.fspath(f)}
+            for f in ([files] if isinstance(files, str) else files)
+        ]
         request = self._put_request(mode, options, read_version=read_version, files=listed, partial=partial)
         return Commit.of(self._channel.mutate("commit", request))
 
@@ -216,14 +237,6 @@ class Table(Reads):
                 raise InvalidError(f"{name} must be a datetime.timedelta, not {period!r}")
             request[f"{name}_seconds"] = None if period is None else period.total_seconds()
         return self._channel.mutate("gc", request)
-
-
-def _carried_version(data: Data) -> int | None:
-    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
-        version = (data.schema.metadata or {}).get(VERSION_KEY)
-    else:
-        version = getattr(data, "attrs", {}).get(VERSION_KEY.decode())
-    return None if version is None else int(version)
 
 
 def _type_names(types: Types | None) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ray.data.expressions import Expr
 
 from grebe import _compaction, _ray_filters
 from grebe._convert import to_arrow
-from grebe._distributed import DistributedWrite, uuid_of
+from grebe._distributed import DistributedWrite
 from grebe._reads import Names, ScanOptions
 from grebe._scanner import MAX_PARTITIONS, Scanner
 from grebe._sql import conjunction
@@ -40,7 +40,7 @@ def read(
     pinned = table.checkout()
     source = Datasource(pinned, columns, pushdown=pushdown, **options)
     dataset: ray.data.Dataset = ray.data.read_datasource(source, override_num_blocks=partitions)
-    dataset.context.set_config(_READ_VERSION.format(uuid_of(pinned)), pinned.version)
+    dataset.context.set_config(_READ_VERSION.format(pinned._uuid()), pinned.version)
     return dataset
 
 
@@ -56,11 +56,19 @@ def write(
 ) -> Commit:
     """Write a Dataset as one version. A backfill or upsert is based on the version that `read` read."""
     if read_version is None and mode in ("backfill", "upsert"):
-        read_version = dataset.context.get_config(_READ_VERSION.format(uuid_of(table)), None)
+        read_version = _read_version(dataset, table._uuid())
     sink = Datasink(table, mode, read_version=read_version, replace_schema=replace_schema, **options)
     dataset.write_datasink(sink, ray_remote_args=ray_remote_args)
     assert sink.result is not None
     return sink.result
+
+
+def _read_version(dataset: Any, uuid: str | None) -> int | None:
+    """Return the oldest version of a table that a Dataset was made from. A union keeps only one context."""
+    sources = (getattr(operator, "datasource", None) for operator in dataset._logical_plan.sources())
+    versions = [s._version for s in sources if isinstance(s, Datasource) and s._uuid == uuid]
+    versions.append(dataset.context.get_config(_READ_VERSION.format(uuid), None))
+    return min((version for version in versions if version is not None), default=None)
 
 
 def compact(
@@ -83,7 +91,12 @@ class Datasource(ray.data.Datasource):
         **options: Unpack[ScanOptions],
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
-        self._scanner = table.checkout().scanner(columns, **options)
+        table = table.checkout()
+        self._scanner, self._version, self._uuid = (
+            table.scanner(columns, **options),
+            table.version,
+            table._uuid(),
+        )
         self._schema = self._scanner.schema.remove_metadata()
         self._pushdown = pushdown
         self._projection_map = None
@@ -158,7 +171,7 @@ class Datasink(ray.data.Datasink[list[str]]):
         **options: Unpack[WriteOptions],
     ) -> None:
         self._write = DistributedWrite(table, mode, read_version, replace_schema, options)
-        self._schema = options.get("schema")
+        self._schema, self._partial = options.get("schema"), mode in ("backfill", "upsert")
         self.result: Commit | None = None
 
     def get_name(self) -> str:
@@ -166,7 +179,9 @@ class Datasink(ray.data.Datasink[list[str]]):
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> list[str]:
         tables = (_plain(BlockAccessor.for_block(block).to_arrow()) for block in blocks)
-        return self._write.stage(to_arrow(table, self._schema) for table in tables if len(table))
+        return self._write.stage(
+            to_arrow(table, self._schema, self._partial) for table in tables if len(table)
+        )
 
     def on_write_complete(self, write_result: Any) -> None:
         self.result = self._write.commit(write_result.write_returns, self._schema)

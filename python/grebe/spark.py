@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DecimalType, StructType
 
 from grebe import _compaction, _spark_filters, _spark_options, _spark_types
-from grebe._distributed import DistributedWrite, uuid_of
+from grebe._distributed import DistributedWrite
 from grebe._reads import Names
 from grebe._scanner import Scanner
 from grebe._sql import conjunction
@@ -61,7 +61,7 @@ class DataSource(spark.DataSource):
             "bytes": options.pop("partition_bytes", None),
         }
         self._scanner = table.scanner(**options)
-        metadata = {_READ_VERSION.format(uuid_of(table)): table.version}
+        metadata = {_READ_VERSION.format(table._uuid()): table.version}
         return StructType([_spark_types.spark_field(field, metadata) for field in self._scanner.schema])
 
     def reader(self, schema: StructType) -> spark.DataSourceReader:
@@ -75,7 +75,7 @@ class DataSource(spark.DataSource):
         table, options = _spark_options.parse(self.options, _spark_options.WRITE)
         mode = _mode(options, schema, overwrite)
         del options["mode"]
-        version, uuid = options.pop("read_version", None), uuid_of(table)
+        version, uuid = options.pop("read_version", None), table._uuid()
         if version is None and mode in ("backfill", "upsert"):
             key = _READ_VERSION.format(uuid)
             version = min((field.metadata[key] for field in schema if key in field.metadata), default=None)

@@ -40,6 +40,9 @@ type Store interface {
 // that it refuses may, and is not quoted in the error.
 func Open(ctx context.Context, location string, o Options) (Store, error) {
 	if dir := strings.TrimPrefix(location, "file://"); !strings.Contains(dir, "://") {
+		if scheme, _, ok := strings.Cut(strings.ToLower(location), ":"); ok && (scheme == "s3" || scheme == "gs") {
+			return nil, fmt.Errorf("a bucket's URL needs two slashes: %s://bucket/prefix", scheme)
+		}
 		s, err := local.Open(dir)
 		if err != nil {
 			return nil, err

@@ -14,7 +14,7 @@ import (
 
 // ErrNoBucket reports a location whose bucket does not exist. It is kept apart
 // from [store.ErrNotExist], lest a mistyped name look like an empty store.
-var ErrNoBucket = errors.New("the bucket does not exist")
+var ErrNoBucket = fmt.Errorf("%w: the bucket does not exist", store.ErrUnusable)
 
 // NewTransport returns a transport that keeps a connection for every request that
 // a Store can have in flight. It speaks HTTP/1.1, since HTTP/2 would put a wave of

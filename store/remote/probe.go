@@ -19,8 +19,8 @@ const (
 )
 
 // ErrUnconditional reports a service that let a write take a name that was not free.
-var ErrUnconditional = errors.New("the store ignores the condition that a name be free, " +
-	"so commits could overwrite each other; Grebe will not write to it")
+var ErrUnconditional = fmt.Errorf("%w: it ignores the condition that a name be free, "+
+	"so commits could overwrite each other; Grebe will not write to it", store.ErrUnusable)
 
 // A probe remembers whether the service honours the condition that commits rest on.
 type probe struct {

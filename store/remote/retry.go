@@ -12,6 +12,8 @@ import (
 
 const (
 	maxAttempts = 8
+	// Of those, only so many may time out, since each holds its caller long.
+	maxTimeouts = 3
 	// maxDoublings caps the backoff at 32 times the first.
 	maxDoublings = 5
 	// timeoutBytes is how much a request must move in each timeout.
@@ -33,7 +35,7 @@ func (s *Store) request(ctx context.Context, size int, call func(context.Context
 // retry repeats a call while the store is unavailable. Each attempt's context ends
 // with the attempt, or when its timer fires; a call that makes progress may reset that.
 func (s *Store) retry(ctx context.Context, size int, call func(context.Context, *time.Timer) error) error {
-	for attempt := 0; ; attempt++ {
+	for attempt, timeouts := 0, 0; ; attempt++ {
 		attemptCtx, cancel := context.WithCancel(ctx)
 		deadline := time.AfterFunc(s.timeout*time.Duration(1+size/timeoutBytes), cancel)
 		err := call(attemptCtx, deadline)
@@ -47,9 +49,9 @@ func (s *Store) retry(ctx context.Context, size int, call func(context.Context, 
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case timedOut:
-			err = errTimeout
+			err, timeouts = errTimeout, timeouts+1
 		}
-		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, ErrUploadLost) || attempt == maxAttempts-1 {
+		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, ErrUploadLost) || attempt == maxAttempts-1 || timeouts == maxTimeouts {
 			return err
 		}
 		longest := s.backoff << min(attempt, maxDoublings)

@@ -17,8 +17,10 @@ func translate(err error) error {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, errNoCredentials) {
-		return errNoCredentials
+	for _, own := range []error{errNoCredentials, errNotRenewed} {
+		if errors.Is(err, own) {
+			return own
+		}
 	}
 	if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
 		return remote.NetworkError(unsent.Err)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -70,7 +71,7 @@ func New(ctx context.Context, c Config) (*Backend, error) {
 			o.UsePathStyle = *c.PathStyle
 		}
 		o.Region = cmp.Or(o.Region, "us-east-1")
-		o.Credentials = credentials{o.Credentials}
+		o.Credentials = &credentials{provider: o.Credentials}
 		o.HTTPClient = sender{b.transport}
 		// The store retries, and must know when it did.
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
@@ -80,6 +81,10 @@ func New(ctx context.Context, c Config) (*Backend, error) {
 		// Asking leave to send a body costs a round trip.
 		o.ContinueHeaderThresholdBytes = -1
 	})
+	if endpoint, err := url.Parse(aws.ToString(b.client.Options().BaseEndpoint)); err != nil || endpoint.User != nil || endpoint.RawQuery != "" {
+		// The SDK's errors would quote it.
+		return nil, errors.New("the S3 endpoint must be a plain URL, with no password or query")
+	}
 	b.links = newLinks(b.client, c.Bucket)
 	return b, nil
 }
@@ -111,17 +116,25 @@ func (s sender) Do(r *http.Request) (*http.Response, error) { return s.RoundTrip
 // The provider's own error is left out: it can quote a credential process's output.
 var errNoCredentials = fmt.Errorf("%w: found no AWS credentials in the environment, a profile or a role", store.ErrDenied)
 
-type credentials struct{ provider aws.CredentialsProvider }
+// Credentials that were found before are only being renewed, which is worth a retry.
+var errNotRenewed = fmt.Errorf("%w: the AWS credentials could not be renewed", store.ErrUnavailable)
 
-func (c credentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	if c.provider == nil {
-		return aws.Credentials{}, errNoCredentials
+type credentials struct {
+	provider aws.CredentialsProvider
+	found    atomic.Bool
+}
+
+func (c *credentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	for attempt := 0; c.provider != nil && attempt < 2; attempt++ {
+		if found, err := c.provider.Retrieve(ctx); err == nil {
+			c.found.Store(true)
+			return found, nil
+		}
 	}
-	found, err := c.provider.Retrieve(ctx)
-	if err != nil {
-		return aws.Credentials{}, errNoCredentials
+	if c.found.Load() {
+		return aws.Credentials{}, errNotRenewed
 	}
-	return found, nil
+	return aws.Credentials{}, errNoCredentials
 }
 
 // Token implements [remote.Backend].

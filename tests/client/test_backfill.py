@@ -209,3 +209,38 @@ def test_the_servers_refusal_names_the_row_id(t):
 
     with pytest.raises(grebe.InvalidError, match='"vector", row ID 45: expected dimension 4, got 3'):
         t.backfill("vector", fn, inputs="id", producer="p", checkpoint_rows=20)
+
+
+def correct(t, id):
+    t.update({"id": [id], "embedding": [[-1.0, -1.0]]}, read_version="latest")
+
+
+def test_corrections_outlast_later_runs_of_their_producer(t):
+    embed(t, Model())
+    correct(t, 7)
+    t.append(clips(1, 100))
+    assert embed(t, Model()).rows == 1
+    assert t.to_numpy("embedding")[7, 0] == -1
+    assert embed(t, Model(), keep_corrections=False).rows == 1
+    correct(t, 7)
+    assert embed(t, Model(), "m2").rows == 101
+
+
+def test_a_correction_made_after_a_crash_outlasts_the_resume(t):
+    t.add_columns({"embedding": pa.list_(pa.float32(), 2)})
+    interrupt(t)
+    correct(t, 90)
+    assert embed(t, Model()).rows == 99
+    assert t.to_numpy("embedding")[89:92, 0].tolist() == [89, -1, 91]
+
+
+def test_checkpoints_of_a_replaced_input_are_ignored(t):
+    interrupt(t)
+    t.drop_columns("caption")
+    t.update({"id": range(100), "caption": ["new"] * 100}, read_version="latest")
+    assert embed(t, Model()).resumed_rows == 0
+
+
+def test_vectors_returned_one_by_one_keep_their_dimension(t):
+    with pytest.raises(grebe.InvalidError, match="row ID 28"):
+        embed(t, lambda b: [np.ones(2 + (i == 28)) for i in b["id"].to_pylist()])

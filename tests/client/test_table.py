@@ -211,3 +211,56 @@ def test_of_racing_creations_one_wins(db, table):
     with ThreadPoolExecutor(8) as pool:
         assert [rows for rows in pool.map(create, range(8)) if rows] == [2]
     assert len(db[table]) == 2
+
+
+@pytest.mark.parametrize("method", ["update", "upsert"])
+@pytest.mark.parametrize("form", ["to_table", "to_pandas"])
+def test_rows_sent_back_do_not_undo_a_correction(t, method, form):
+    rows = getattr(t, form)(["id", "caption"])
+    t.update({"id": [3], "caption": ["corrected"]}, read_version="latest")
+    with pytest.raises(grebe.ConflictError):
+        getattr(t, method)(rows)
+
+
+def test_another_tables_version_is_not_trusted(db, t):
+    t.update({"id": [3], "caption": ["corrected"]}, read_version="latest")
+    other = db.create_table(f"{t.name}-other", {"id": [3], "caption": ["old"]})
+    other.append({"id": [4], "caption": ["old"]})
+    with pytest.raises(grebe.InvalidError, match="give read_version"):
+        t.update(other.to_table())
+    with pytest.raises(grebe.ConflictError):
+        t.checkout(1).update(other.to_table())
+
+
+def test_large_integers_survive_pandas(db, table):
+    t = db.create_table(table, {"k": [1, 2], "n": [2**60 + 1, None]}, primary_key="k")
+    t.update(t.to_pandas())
+    assert t.to_table()["n"].to_pylist() == [2**60 + 1, None]
+    with pytest.raises(grebe.InvalidError, match='"n", row 0'):
+        t.update(t.to_table().to_pandas(), read_version="latest")
+
+
+def test_a_partial_write_nulls_nothing_that_it_does_not_name(t):
+    before = t.to_table()
+    with pytest.raises(grebe.InvalidError, match="row 0 lacks 'caption'"):
+        t.upsert([{"id": 1}, {"id": 2, "caption": "new"}])
+    t.update({"id": [1], "caption": before["caption"][1:2]}, schema=t.schema, read_version="latest")
+    assert t.to_table().equals(before)
+
+
+@pytest.mark.parametrize(
+    ("value", "type"),
+    [
+        ([1.7], pa.list_(pa.int32())),
+        ("abc", pa.list_(pa.string())),
+        ({"a": 1, "b": 2}, pa.struct({"a": pa.int8()})),
+    ],
+)
+def test_a_schema_loses_no_value(db, table, value, type):
+    with pytest.raises(grebe.InvalidError, match="column 'v'"):
+        db.create_table(table, {"v": [value]}, schema=pa.schema({"v": type}))
+
+
+def test_a_creation_can_be_repeated_with_its_id(db, table):
+    for _ in range(2):
+        assert len(db.create_table(table, {"n": [1]}, id="once")) == 1

@@ -176,3 +176,12 @@ def test_the_example(example):
 
 def test_compaction_runs_as_tasks(compacts):
     compacts(grebe.ray.compact)
+
+
+def test_the_read_version_survives_a_union(t):
+    rows = ray.data.from_arrow(pa.table({"id": [-1], "caption": ["new"]})).union(
+        grebe.ray.read(t, ["id", "caption"])
+    )
+    t.update({"id": [3], "caption": ["corrected"]}, read_version="latest")
+    with pytest.raises(grebe.ConflictError):
+        grebe.ray.write(rows, t, "upsert")

@@ -223,9 +223,9 @@ def test_compaction_runs_as_tasks(spark, compacts):
 def test_sparks_own_parquet_files_become_a_column(spark, t, load, server):
     output = server.store / t.name / "_files" / "job"
     rows = load(columns="_row_id, id").repartition(3)
-    rows.select("_row_id", sql.array(rows.id / 2, sql.lit(1.0)).alias("vector")).write.parquet(str(output))
+    rows.select("_row_id", sql.array(rows.id / 2, sql.lit(1.0)).alias("pair")).write.parquet(str(output))
     files = [f"_files/job/{path.name}" for path in output.glob("*.parquet")]
     with pytest.raises(grebe.InvalidError, match="no file has rows"):
         t.commit_files(files[1:], read_version=1)
-    assert t.commit_files(files, read_version=1, producer="spark", dimensions={"vector": 2}).rows == 100
-    assert t.to_numpy("vector").tolist() == [[i / 2, 1] for i in range(100)]
+    assert t.commit_files(files, read_version=1, producer="spark", dimensions={"pair": 2}).rows == 100
+    assert t.to_numpy("pair").tolist() == [[i / 2, 1] for i in range(100)]

@@ -259,7 +259,11 @@ func (c Change) Done(src manifest.Source, s *manifest.State) (*manifest.Entry, e
 	var done *manifest.Entry
 	var used, unused string
 	for _, u := range c.Uploads {
-		switch entry, err := s.Committed(src, u); {
+		entry, err := s.Committed(src, u)
+		if entry == nil && err == nil && u.ClientID != "" {
+			entry, err = s.Receipt(src, manifest.ClientID(u.ClientID), 0) // It may be too old to tell.
+		}
+		switch {
 		case err != nil:
 			return nil, err
 		case entry == nil:

@@ -235,7 +235,7 @@ func (t *Table) At(ctx context.Context, head *manifest.State, v manifest.Version
 		if err = cmp.Or(failed, err); err != nil {
 			return nil, 0, err
 		}
-		return state, 32<<10 + 20*len(state.Schema.Bytes()), nil
+		return state, state.Footprint(), nil
 	})
 }
 

@@ -44,7 +44,7 @@ func Adopt(ctx context.Context, t *chain.Table, head *manifest.State, path strin
 	for _, files := range w.groups {
 		files.Abort()
 	}
-	w.kind, w.groups, w.adopted = Kind{}, []*Files{}, &adoption{sums: src.Sums}
+	w.kind, w.groups, w.adopted = Kind{}, []*Files{}, new(adoption)
 	w.adopted.Checksum = src.Checksum
 	w.adopted.Tail = manifest.Blob{Path: path, Offset: src.Seal.Size - src.Seal.Tail, Length: src.Seal.Tail, Checksum: src.Seal.Checksum}
 	err = src.Each(ctx, func(columns []arrow.Array) error {
@@ -58,7 +58,7 @@ func Adopt(ctx context.Context, t *chain.Table, head *manifest.State, path strin
 		return w.Write(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, n))
 	})
 	var u *manifest.Upload
-	if err == nil {
+	if w.adopted.sums = src.Sums; err == nil {
 		u, err = w.Finish()
 	}
 	if err != nil {

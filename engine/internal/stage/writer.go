@@ -273,8 +273,11 @@ func (w *Writer) describe() {
 	u.Schema, u.Finished = manifest.NewSchema(fields, w.metadata()), w.view.Table.Now()
 }
 
-// VersionKey is the schema metadata under which a read gives its version.
-const VersionKey = "grebe.version"
+// The schema metadata under which a read gives its version, and its table's UUID.
+const (
+	VersionKey = "grebe.version"
+	UUIDKey    = "grebe.uuid"
+)
 
 // metadata returns what was sent, less what describes columns that are not
 // stored or the version that the rows came from.
@@ -287,7 +290,7 @@ func (w *Writer) metadata() arrow.Metadata {
 	})
 	var keys, values []string
 	for i, key := range sent.Keys() {
-		if key != VersionKey {
+		if key != VersionKey && key != UUIDKey {
 			keys, values = append(keys, key), append(values, sent.Values()[i])
 		}
 	}

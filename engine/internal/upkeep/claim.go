@@ -44,6 +44,7 @@ func (c *Claim) hold(ctx context.Context) error {
 		if n := len(c.held); n > 0 && term <= c.held[n-1] {
 			continue
 		}
+		// A remote store knows its own write after a lost reply, so "exists" means another's.
 		if err := store.Put(ctx, c.table.Store, c.table.Object(claimPath(term)), nil); errors.Is(err, store.ErrExist) {
 			return ErrClaimed
 		} else if err != nil {

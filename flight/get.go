@@ -27,16 +27,18 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	}
 	out := newSender(c, batches.Schema())
 	pool, bytes := r.needs(c, batches.Schema())
-	if pool == &s.budget.scans && !r.takes() {
+	shared := c.sharedMemory()
+	if shared != nil {
+		defer shared.Close()
+	} else if pool == &s.budget.scans && !r.takes() {
 		return (&scan{call: c, read: r, batches: batches}).run(out, bytes)
 	}
 	defer batches.Release()
 	if err := c.reserve(pool, bytes); err != nil {
 		return err
 	}
-	if file := c.sharedMemory(); file != nil {
-		defer file.Close()
-		return c.sendShared(file, batches, out)
+	if shared != nil {
+		return c.sendShared(shared, batches, out)
 	}
 	for batches.Next() {
 		if err := out.send(batches.RecordBatch()); err != nil {

@@ -45,7 +45,7 @@ type Options struct {
 	Telemetry *telemetry.Telemetry
 	// Peers are the URIs of the servers that share out a partitioned read.
 	Peers []string
-	// ShareMemory lets clients on Unix sockets have takes written to their memory.
+	// ShareMemory lets clients on Unix sockets have results written to their memory.
 	ShareMemory bool
 
 	// MemoryBytes is what calls may reserve between them.

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/peer"
 )
 
-// sharedHeader offers a Linux memfd for a take's result, as "PID FD NAME". Passing
+// sharedHeader offers a Linux memfd for a read's result, as "PID FD NAME". Passing
 // a few megabytes through a socket takes several times as long as finding them.
 const sharedHeader = "grebe-shared-memory"
 

@@ -21,7 +21,7 @@ from bench.race import Contender, Run, Trial, timed
 from bench.report import GREBE, Row, size, speedups, throughput
 from bench.workspace import Workspace
 
-LANCE_RAY, PARTS = "lance-ray", 8
+LANCE_RAY, NO_DATA, PARTS = "lance-ray", "Ray with no data, the limit", 8
 
 
 def isolate(space: Workspace) -> None:
@@ -42,9 +42,16 @@ def isolate(space: Workspace) -> None:
     }
 
 
+def mend_lance_ray() -> None:
+    """lance-ray 0.5.0 imports a type, for its index code alone, that pylance 15 no longer has."""
+    vars(sys.modules["lance.dataset"]).setdefault("Index", dict)
+
+
 def start_ray(space: Workspace) -> None:
     isolate(space)
+    mend_lance_ray()
     import ray
+    import ray.data
 
     started: Any = ray.init(
         "local",
@@ -52,9 +59,11 @@ def start_ray(space: Workspace) -> None:
         object_store_memory=4 << 30,
         logging_level=logging.ERROR,
         log_to_driver=False,
+        runtime_env={"worker_process_setup_hook": f"{__name__}.mend_lance_ray"},
     )
     os.environ["RAY_ADDRESS"] = started.address_info["gcs_address"]
     space.callback(ray.shutdown)
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
 
 
 def quarter(space: Workspace, name: str, write: Callable[[Path, pa.Table], object]) -> Path:
@@ -87,6 +96,7 @@ def ray_read(space: Workspace) -> Iterator[Row]:
     """Ray Data: read the vectors, and touch them in the tasks that read."""
     start_ray(space)
     import lance_ray
+    import ray
 
     import grebe.ray as ours
 
@@ -101,7 +111,7 @@ def ray_read(space: Workspace) -> Iterator[Row]:
 
     table = connect(space)[our_quarter(space).name]
     contenders = [Contender(GREBE, "", partial(run, partial(ours.read, table, ["embedding"])))]
-    for blocks, rows in [(None, 1024), (2, 1024), (PARTS, 8192)]:
+    for blocks, rows in [(2, 1024), (2, 4096), (PARTS, 8192)]:
         options = {"override_num_blocks": blocks, "scanner_options": {"batch_size": rows}}
         read = partial(
             lance_ray.read_lance, str(lance_quarter(space, "2.0")), columns=["embedding"], **options
@@ -109,9 +119,10 @@ def ray_read(space: Workspace) -> Iterator[Row]:
         contenders.append(
             Contender(LANCE_RAY, f"2.0, {blocks} blocks, batch_size={rows}", partial(run, read))
         )
-    return speedups(
-        "read vectors", space.race(contenders, rounds=5), 2, throughput(space.rows // 4 * space.dim * 4)
+    contenders.append(
+        Contender(NO_DATA, "", partial(run, partial(ray.data.range, 2, override_num_blocks=2)), "no rows")
     )
+    return speedups("read vectors", space.race(contenders, rounds=9), 2, limit=NO_DATA)
 
 
 def spread(dim: int, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -117,5 +117,5 @@ def loader(space: Workspace) -> Iterator[Row]:
             run = partial(run_lance, open_lance(uri), columns, take_rows)
             contenders.append(Contender(lance.LANCE, f"{name}, takes of {take_rows}", run))
         yield from speedups(
-            f"{batches} shuffled batches of {BATCH_ROWS} {work}", space.race(contenders, rounds=5), 2
+            f"{batches} shuffled batches of {BATCH_ROWS} {work}", space.race(contenders, rounds=5, turn=3), 2
         )

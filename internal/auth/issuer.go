@@ -100,13 +100,14 @@ func (i *issuer) verify(ctx context.Context, token string) (_ *Principal, expiry
 	var claims map[string]any
 	failures := i.failures.Load()
 	verified, err := verifier.Verify(ctx, token)
-	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
+	switch _, expired := errors.AsType[*oidc.TokenExpiredError](err); {
+	case expired:
 		return nil, expiry, fmt.Errorf("%w: the JWT has expired", ErrUnauthenticated)
-	} else if err != nil && i.failures.Load() > failures {
+	case err != nil && i.failures.Load() > failures:
 		return nil, expiry, fmt.Errorf("%w: its issuer %s does not give its keys", ErrUnavailable, i.URL)
-	} else if err != nil || verified.Claims(&claims) != nil {
+	case err != nil || verified.Claims(&claims) != nil:
 		return nil, expiry, fmt.Errorf("%w: the JWT is not signed with a key that its issuer publishes, or is not valid yet", ErrUnauthenticated)
-	} else if !slices.Contains(verified.Audience, i.Audience) {
+	case !slices.Contains(verified.Audience, i.Audience):
 		return nil, expiry, fmt.Errorf("%w: the JWT is not for the audience %q", ErrUnauthenticated, i.Audience)
 	}
 	nameClaim := cmp.Or(i.NameClaim, "sub")

@@ -43,7 +43,7 @@ func newServeOptions() *serveOptions {
 	s.StringVar(&o.store.location, "store", "./data", "the store's directory, or its s3:// or gs:// `URL`")
 	s.StringArrayVar(&o.listen, "listen", []string{defaultAddress}, "an `address` to listen on, HOST:PORT or unix:///PATH; port 0 picks a free one")
 	s.StringArrayVar(&o.peers, "peer", nil, "the `URI` of a server that shares partitioned reads, as clients reach it; repeat it for each, this one included")
-	s.BoolVar(&o.shareMemory, "share-memory", false, "write takes into memory that clients on Unix sockets offer, as the Python package does")
+	s.BoolVar(&o.shareMemory, "share-memory", false, "write results into memory that clients on Unix sockets offer, as the Python package does")
 	s.BoolVar(&o.stopOnEOF, "stop-on-stdin-close", false, "stop when standard input ends, as a pipe does with the parent process")
 	s.DurationVar(&o.grace, "stop-timeout", 30*time.Second, "how long calls may run on after SIGINT or SIGTERM")
 

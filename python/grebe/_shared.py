@@ -1,4 +1,4 @@
-"""Takes from a private server, which on Linux writes the rows into memory that it shares with us."""
+"""Reads from a private server, which on Linux writes the rows into memory that it shares with us."""
 
 import mmap
 import os
@@ -15,7 +15,7 @@ from grebe._stream import Stream
 # program that keeps many gets the rest through the socket.
 _LEAST_ROWS = 64
 _MOST_SLABS = 16
-_LARGEST_KEPT = 32 << 20
+_IDLE_BYTES = 256 << 20
 
 
 class _Slab:
@@ -41,10 +41,11 @@ class _Loan:
     """Arrow drops it with the last array of a result."""
 
     def __init__(self, slab: _Slab) -> None:
-        self._slab, self._free = slab, _free
+        self._slab, self._free, self._room = slab, _free, _IDLE_BYTES  # It can outlive the module.
 
     def __del__(self) -> None:
-        if self._slab.reusable and self._slab.mapped.size <= _LARGEST_KEPT:
+        idle = sum(slab.mapped.size for slab in (self._slab, *self._free))
+        if self._slab.reusable and idle <= self._room:
             self._free.append(self._slab)
 
 
@@ -71,8 +72,13 @@ def _borrow() -> _Slab | None:
 
 def take(channel: Channel, request: Request, rows: int) -> pa.Table:
     """Return the result of a take of about so many rows."""
+    return read(channel, request) if rows >= _LEAST_ROWS else Stream(channel, request).read_all()
+
+
+def read(channel: Channel, request: Request) -> pa.Table:
+    """Return a result that is neither tiny nor larger than a block of Ray."""
     try:
-        if rows >= _LEAST_ROWS and channel.address.private and (slab := _borrow()):
+        if channel.address.private and (slab := _borrow()):
             reader = channel.client().do_get(flight.Ticket(encode(request)), slab.options)
             chunks = list(reader)
             if chunks and chunks[0].data is None:

@@ -11,7 +11,7 @@ import ray
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.data.expressions import Expr
 
-from grebe import _compaction, _ray_filters
+from grebe import _compaction, _ray_filters, _ray_tasks, _shared
 from grebe._convert import to_arrow
 from grebe._distributed import DistributedWrite
 from grebe._reads import Names, ScanOptions
@@ -23,7 +23,8 @@ from grebe.errors import InvalidError
 
 __all__ = ["Datasink", "Datasource", "compact", "read", "write"]
 
-_BLOCK_BYTES = 32 << 20
+_BLOCK_BYTES = 64 << 20
+_TASK_BYTES = 512 << 20
 # A Dataset's context passes to those derived from it, where metadata and columns may not.
 _READ_VERSION = "grebe.version.{}"
 
@@ -39,6 +40,10 @@ def read(
     """Return one version of a table as a Dataset, which remembers that version for `write`."""
     pinned = table.checkout()
     source = Datasource(pinned, columns, pushdown=pushdown, **options)
+    if partitions is None:
+        # Left to itself Ray makes 200 tasks, and spends most of its time on starting them.
+        size = source.estimate_inmemory_data_size() or 0
+        partitions = max(min(_ray_tasks.cpus(), size // (1 << 20)), math.ceil(size / _TASK_BYTES), 1)
     dataset: ray.data.Dataset = ray.data.read_datasource(source, override_num_blocks=partitions)
     dataset.context.set_config(_READ_VERSION.format(pinned._uuid()), pinned.version)
     return dataset
@@ -147,6 +152,10 @@ class Datasource(ray.data.Datasource):
 
 
 def _blocks(part: Scanner, schema: pa.Schema) -> Iterator[pa.Table]:
+    if part._channel.address.private and part._request.get("limit") is None:
+        for block in part.partitions(bytes=_BLOCK_BYTES):
+            yield _shared.read(block._channel, block._request).replace_schema_metadata()
+        return
     batches: list[pa.RecordBatch] = []
     size = 0
     for batch in part.to_batches():

@@ -185,3 +185,11 @@ def test_the_read_version_survives_a_union(t):
     t.update({"id": [3], "caption": ["corrected"]}, read_version="latest")
     with pytest.raises(grebe.ConflictError):
         grebe.ray.write(rows, t, "upsert")
+
+
+def test_a_private_servers_rows_come_whole(tmp_path):
+    with grebe.connect(tmp_path) as db:
+        t = db.create_table("t", clips(40_000, dimension=1024))
+        t.delete("id % 100 = 0")
+        blocks = ray.get(grebe.ray.read(t, filter="id > 5", partitions=1).to_arrow_refs())
+        assert pa.concat_tables(blocks).sort_by("id").equals(t.to_table(filter="id > 5"))

@@ -37,7 +37,8 @@ func Each(ctx context.Context, v packed.View, scan packed.Scan, visit func([]Key
 func Find(ctx context.Context, v packed.View, in manifest.Range, keys []Key) ([]int64, error) {
 	const worthAThread = 1024
 	found := slices.Repeat([]int64{Missing}, len(keys))
-	threads := min(runtime.GOMAXPROCS(0), len(keys)/worthAThread)
+	// A probe holds no more keys than a table does.
+	threads := max(min(runtime.GOMAXPROCS(0), len(keys)/worthAThread), len(keys)/MaxRows+1)
 	if threads <= 1 {
 		return found, find(ctx, v, in, keys, found)
 	}
@@ -121,11 +122,13 @@ type match struct {
 }
 
 func (p *probe) hash() []hashed {
-	hashes := make([]hashed, len(p.keys))
+	entries, hashes := make([]uint64, len(p.keys)), make([]hashed, len(p.keys))
 	for i, key := range p.keys {
-		hashes[i] = hashed{hash: key.hash(), row: int64(i)}
+		entries[i] = key.hash()<<offsetBits | uint64(i)
 	}
-	slices.SortFunc(hashes, byHash)
+	for i, entry := range sorted(entries) {
+		hashes[i] = hashed{hash: entry >> offsetBits, row: int64(entry & offsetMask)}
+	}
 	return hashes
 }
 

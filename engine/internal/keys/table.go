@@ -2,6 +2,7 @@ package keys
 
 import (
 	"context"
+	"math/bits"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -107,6 +108,8 @@ func (f *filter) readBlocks(ctx context.Context, t *chain.Table, table *manifest
 type Builder struct {
 	Sink   manifest.Sink
 	Tables []manifest.KeyTable
+	// collided says that two entries of one table have had the same hash.
+	collided bool
 
 	rows      manifest.Range // of the table being built
 	entries   []uint64
@@ -139,14 +142,15 @@ func (b *Builder) Flush() (err error) {
 	if len(b.entries) == 0 {
 		return nil
 	}
-	slices.Sort(b.entries)
+	b.entries = sorted(b.entries)
 	b.entries = slices.Compact(b.entries) // Two servers may have merged the same tables.
 	var firsts, sums []uint64
 	for block := range slices.Chunk(b.entries, blockEntries) {
 		firsts, sums = append(firsts, block[0]), append(sums, uint64(checksum.Of(arrow.GetBytes(block))))
 	}
 	bloom := make([]uint64, len(b.entries)/keysPerWord+1)
-	for _, entry := range b.entries {
+	for i, entry := range b.entries {
+		b.collided = b.collided || i > 0 && entry>>offsetBits == b.entries[i-1]>>offsetBits
 		word, mask := bloomBits(entry>>offsetBits, len(bloom))
 		bloom[word] |= mask
 	}
@@ -162,4 +166,30 @@ func (b *Builder) Flush() (err error) {
 	table.Entries, err = b.Sink.Add(arrow.GetBytes(b.entries))
 	b.Tables, b.entries, b.rows.Start = append(b.Tables, table), b.entries[:0], b.rows.End
 	return err
+}
+
+// Distinct reports whether the keys are known to differ without [CheckDistinct].
+func (b *Builder) Distinct() bool { return len(b.Tables) <= 1 && !b.collided }
+
+// sorted returns entries in order. Their top bits are uniform, so one pass puts
+// each within a few places of its own.
+func sorted(entries []uint64) []uint64 {
+	shift := 64 - max(bits.Len(uint(len(entries)))-2, 1)
+	ends, out := make([]int32, 1<<(64-shift)+1), make([]uint64, len(entries))
+	for _, entry := range entries {
+		ends[entry>>shift+1]++
+	}
+	for i := range ends[1:] {
+		ends[i+1] += ends[i]
+	}
+	for _, entry := range entries {
+		out[ends[entry>>shift]] = entry
+		ends[entry>>shift]++
+	}
+	start := int32(0)
+	for _, end := range ends {
+		slices.Sort(out[start:end])
+		start = end
+	}
+	return out
 }

@@ -75,7 +75,13 @@ func without(m arrow.Metadata, key string) arrow.Metadata {
 	return arrow.NewMetadata(slices.Delete(slices.Clone(m.Keys()), i, i+1), slices.Delete(slices.Clone(m.Values()), i, i+1))
 }
 
-func (a *adoption) add(columns []*column, plain []arrow.Array, ids []int64) error {
+func (a *adoption) add(columns []*column, plain []arrow.Array, targets IDs) (err error) {
+	var ids []int64
+	if targets != nil {
+		if ids, err = targets(); err != nil {
+			return err
+		}
+	}
 	stored := make([]arrow.Array, len(columns))
 	for i, c := range columns {
 		stored[i] = plain[c.index]

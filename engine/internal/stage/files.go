@@ -43,8 +43,11 @@ type Files struct {
 
 type chunk struct {
 	columns []arrow.Array
-	ids     []int64
+	ids     IDs
 }
+
+// IDs returns the row ID of each of some rows, the same each time. It is called from any goroutine.
+type IDs func() ([]int64, error)
 
 type file struct {
 	manifest.File
@@ -80,9 +83,8 @@ func NewFiles(ctx context.Context, t *chain.Table, id string, sink manifest.Sink
 	return f, nil
 }
 
-// Write appends plain columns. If ids is not nil it has the ID of each row, and
-// must not change afterwards. Otherwise rows are numbered from zero.
-func (f *Files) Write(columns []arrow.Array, ids []int64) error {
+// Write appends plain columns. If ids is nil, rows are numbered from zero.
+func (f *Files) Write(columns []arrow.Array, ids IDs) error {
 	for _, c := range columns {
 		c.Retain()
 	}
@@ -133,13 +135,17 @@ func (f *Files) write(c chunk) error {
 			o.Bytes += int64(arrays.Size(values.Data(), start, end))
 		}
 		o.Positions += int64(end - start)
-		if c.ids != nil {
-			o.ids = append(o.ids, c.ids[start:end]...)
-		}
 		o.zones.Add(part)
 		err := o.codec.Write(part)
 		if arrays.Release(part); err != nil {
 			return err
+		}
+		if c.ids != nil {
+			ids, err := c.ids()
+			if err != nil {
+				return err
+			}
+			o.ids = append(o.ids, ids[start:end]...)
 		}
 		if start = end; end < total || o.Bytes >= f.table.FileBytes || o.Positions == f.table.FileRows {
 			if err := f.roll(); err != nil {

@@ -1,10 +1,12 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -153,24 +155,31 @@ func (w *Writer) writeSlice(sent []arrow.Array) (err error) {
 			return err
 		}
 	}
-	var ids []int64
+	rows := plain[w.columns[0].index].Len()
+	defer func() { w.upload.Count += int64(rows) }()
 	if w.Mode == manifest.Backfill {
-		ids, err = w.targets(sent)
-	} else if len(w.key) > 0 {
-		err = w.addKeys(plain)
+		return w.storeAt(plain, sync.OnceValues(func() ([]int64, error) { return w.targets(sent) }))
 	}
-	if err != nil {
-		return err
+	if len(w.key) > 0 {
+		if err := w.addKeys(plain); err != nil {
+			return err
+		}
 	}
-	w.upload.Count += int64(plain[w.columns[0].index].Len())
 	if w.kind != (Kind{}) {
 		return w.hold(slices.Clone(plain))
 	}
-	return w.store(plain, ids)
+	return w.store(plain, nil)
+}
+
+// storeAt stores a backfill's columns, which are encoded while their rows are found.
+func (w *Writer) storeAt(plain []arrow.Array, targets IDs) error {
+	stored := w.store(plain, targets)
+	_, err := targets() // Whoever asks first does the work, and it must be over before the next slice.
+	return cmp.Or(err, stored)
 }
 
 // store passes plain columns, indexed as they were sent, to their groups' files.
-func (w *Writer) store(plain []arrow.Array, ids []int64) error {
+func (w *Writer) store(plain []arrow.Array, ids IDs) error {
 	if w.adopted != nil {
 		return w.adopted.add(w.columns, plain, ids)
 	}
@@ -235,7 +244,7 @@ func (w *Writer) Finish() (*manifest.Upload, error) {
 		u.Added, u.NewRows, u.Keys = cells, u.Count, w.keys.Tables
 	}
 	w.describe()
-	if len(u.Keys) > 0 {
+	if !w.keys.Distinct() {
 		return u, w.explain(keys.CheckDistinct(w.ctx, packed.View{Table: w.view.Table, State: u.Preview()}))
 	}
 	return u, nil

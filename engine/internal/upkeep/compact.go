@@ -215,7 +215,8 @@ func (r *round) rewrite(ctx context.Context, sink manifest.Sink, j job) error {
 				return err
 			}
 		}
-		return files.Write(batch.Columns(), packed.NextIDs(ids, int(batch.NumRows())))
+		next := packed.NextIDs(ids, int(batch.NumRows()))
+		return files.Write(batch.Columns(), func() ([]int64, error) { return next, nil })
 	})
 	var batch manifest.Batch
 	if err == nil {

@@ -57,6 +57,8 @@ func (s *Store) retry(ctx context.Context, size int, call func(context.Context, 
 		longest := s.backoff << min(attempt, maxDoublings)
 		select {
 		case <-time.After(longest - rand.N(longest/2+1)):
+		case <-s.closed:
+			return err
 		case <-ctx.Done():
 			return ctx.Err()
 		}

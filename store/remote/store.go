@@ -48,6 +48,9 @@ type Store struct {
 	putProbe, uploadProbe probe
 	parts                 semaphore   // held by each part on its way to the service
 	bucketSeen            atomic.Bool // whether any request has succeeded
+
+	closed     <-chan struct{}
+	markClosed func()
 }
 
 // New returns a store that owns the backend. It sends no request.
@@ -61,6 +64,8 @@ func New(backend Backend, o Options) (*Store, error) {
 		uploadProbe: probe{turn: make(semaphore, 1)},
 		parts:       make(semaphore, partsPerStore),
 	}
+	life, end := context.WithCancel(context.Background())
+	s.closed, s.markClosed = life.Done(), end
 	if o.Prefix != "" {
 		if !validName(o.Prefix) {
 			return nil, errors.Join(fmt.Errorf("%q is not a valid prefix", o.Prefix), backend.Close())
@@ -74,8 +79,10 @@ func New(backend Backend, o Options) (*Store, error) {
 	return s, nil
 }
 
-// Close finishes writing the disk cache and drops idle connections.
+// Close finishes writing the disk cache and drops idle connections. Nothing is
+// retried after it, so a write in the background ends with its current attempt.
 func (s *Store) Close() error {
+	s.markClosed()
 	s.cache.close()
 	return s.backend.Close()
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -172,4 +173,20 @@ func TestAProbeThatCannotBeDeletedIsNotListed(t *testing.T) {
 	entries, err := s.List(t.Context(), ".")
 	require.NoError(t, err)
 	require.Equal(t, []store.Entry{{Name: "b"}}, entries)
+}
+
+func TestClosingEndsRetries(t *testing.T) {
+	f, _ := holding(0)
+	s := newStore(t, f, Options{})
+	s.backoff = time.Hour
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	attempts := 0
+	err := s.request(ctx, 0, func(context.Context) error {
+		attempts++
+		require.NoError(t, s.Close())
+		return store.ErrUnavailable
+	})
+	require.ErrorIs(t, err, store.ErrUnavailable)
+	require.Equal(t, 1, attempts)
 }

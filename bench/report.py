@@ -79,6 +79,21 @@ def speedups(
         yield Row(label(work, c), figure(c), listing(others, figure), ratios, f"{target}x", best >= target)
 
 
+def twice_or_near_limit(
+    work: str, ours: Contender, peer: Contender, limit: Contender, count: int, *, name: str, target: float
+) -> Row:
+    """Hold a transfer of count bytes to twice the peer's rate, or to a share of the limit called name."""
+    ratio, share, figure = peer.seconds / ours.seconds, limit.seconds / ours.seconds, throughput(count)
+    return Row(
+        work,
+        figure(ours),
+        listing([peer, limit], figure),
+        f"{times(ratio)}; {share:.0%} of {name}",
+        f"2x, or {target:.0%} of {name}",
+        ratio >= 2 or share >= target,
+    )
+
+
 def heading(options: Options) -> str:
     commit = output("git", "describe", "--always", "--dirty")
     peers = ", ".join(f"{name} {version(name)}" for name in ["pylance", "vortex-data", "pyarrow", "numpy"])

@@ -44,7 +44,8 @@ type FilesOptions struct {
 }
 
 // CommitFiles publishes Parquet files as one version, without rewriting them. It
-// reads them once to check them as it would a write. From then on they must not change.
+// reads them twice: for checksums, then to check them as it would a write. From then
+// on they must not change.
 func (t *Table) CommitFiles(ctx context.Context, files []File, o FilesOptions) (Result, error) {
 	o.Write.ID = ""
 	if err := o.check(files); err != nil {

@@ -17,7 +17,7 @@ from bench.cases.reads import VECTOR, WITH_CAPTION
 from bench.peers import lance
 from bench.query import Query
 from bench.race import Contender, Run, Trial, timed, timed_read
-from bench.report import GREBE, Row, latency, listing, size, speedups, throughput, times
+from bench.report import GREBE, Row, latency, size, speedups, twice_or_near_limit
 from bench.workspace import Workspace
 
 RAW = "the store's raw rate"
@@ -114,15 +114,7 @@ def take(space: Workspace) -> Iterator[Row]:
 def judge(work: str, winners: list[Contender], count: int) -> Row:
     by_family = {c.family: c for c in winners}
     ours, peer, limit = by_family[GREBE], by_family[lance.LANCE], by_family[RAW]
-    ratio, share, figure = peer.seconds / ours.seconds, limit.seconds / ours.seconds, throughput(count)
-    return Row(
-        work,
-        figure(ours),
-        listing([peer, limit], figure),
-        f"{times(ratio)}; {share:.0%} of raw",
-        "2x, or 90% of raw",
-        ratio >= 2 or share >= 0.9,
-    )
+    return twice_or_near_limit(work, ours, peer, limit, count, name="raw", target=0.9)
 
 
 def scan(space: Workspace) -> Iterator[Row]:

@@ -16,7 +16,7 @@ from lance import dataset as open_lance
 from bench import clips, consume, disk, grebe
 from bench.peers import lance, server
 from bench.race import Contender, Run, Trial, timed
-from bench.report import GREBE, Row, listing, size, throughput, times
+from bench.report import GREBE, Row, listing, size, twice_or_near_limit
 from bench.workspace import Workspace
 
 DISK = "the disk"
@@ -58,15 +58,8 @@ def disk_writers(space: Workspace, count: int) -> list[Contender]:
 def judge(space: Workspace, work: str, contenders: list[Contender], count: int) -> Row:
     winners = {c.family: c for c in space.race(contenders + disk_writers(space, count), rounds=5)}
     ours, peer, raw = winners[GREBE], winners[lance.LANCE], winners[DISK]
-    ratio, share, figure = peer.seconds / ours.seconds, raw.seconds / ours.seconds, throughput(count)
-    return Row(
-        f"{work} {size(count)}, durably",
-        figure(ours),
-        listing([peer, raw], figure),
-        f"{times(ratio)}; {share:.0%} of the disk",
-        "2x, or 85% of the disk",
-        ratio >= 2 or share >= 0.85,
-    )
+    work = f"{work} {size(count)}, durably"
+    return twice_or_near_limit(work, ours, peer, raw, count, name=DISK, target=0.85)
 
 
 def append(space: Workspace) -> Iterator[Row]:

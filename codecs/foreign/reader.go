@@ -10,7 +10,6 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/codecs"
 	"example.com/grebe/internal/arrays"
@@ -101,14 +100,7 @@ func (r *reader) Read(ctx context.Context, column int, rows codecs.Rows) (arrow.
 	if err != nil {
 		return nil, err
 	}
-	sources, runs := make([]arrow.ArrayData, len(parts)), make([]arrays.Run, len(parts))
-	for i, part := range parts {
-		sources[i], runs[i] = part.Data(), arrays.Run{Source: int32(i), Len: int32(part.Len())}
-	}
-	if len(parts) == 1 {
-		return array.MakeFromData(sources[0]), nil
-	}
-	return arrays.Gather(c.plain, sources, runs), nil
+	return arrays.Concat(c.plain, parts), nil
 }
 
 // load returns a chunk's values, which are never released, only garbage collected.

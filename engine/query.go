@@ -40,6 +40,9 @@ type Query struct {
 	// SkipMissing leaves out what a take does not find, instead of failing.
 	SkipMissing bool
 
+	// Search returns the best of the rows that the rest of the query selects.
+	Search *Search
+
 	// Pending selects the rows that a backfill has yet to do.
 	Pending *Pending
 	// Since selects the rows inserted, updated or deleted after another version.
@@ -83,6 +86,18 @@ func (s *Snapshot) ResultSchema(ctx context.Context, q Query) (*arrow.Schema, er
 
 func (s *Snapshot) explain(ctx context.Context, err error) error {
 	return s.view.Table.Explain(ctx, s.Version(), err)
+}
+
+// Picks reports whether the query picks out rows, as a take or a search does,
+// rather than scanning, and if so the most that it returns.
+func (q Query) Picks() (rows int64, ok bool) {
+	switch {
+	case q.Search != nil:
+		return q.Search.Size(), true
+	case len(q.Keys) > 0:
+		return int64(q.Keys[0].Len()), true
+	}
+	return int64(len(q.Rows)), q.takes()
 }
 
 func (q Query) takes() bool { return q.Rows != nil || q.Keys != nil }

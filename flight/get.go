@@ -51,14 +51,17 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	return out.finish()
 }
 
-func (r *read) takes() bool { return r.query.Rows != nil || r.query.Keys != nil }
+func (r *read) takes() bool {
+	_, picks := r.query.Picks()
+	return picks
+}
 
 // needs returns what a read should reserve, and where.
 func (r *read) needs(s *call, schema *arrow.Schema) (*pool, int64) {
 	// A scan is small only if it is sent at once, so that no client can stall in the pool of takes.
 	rows, small := r.snapshot.Rows(), float64(sendingBytes)
-	if r.takes() {
-		rows, small = int64(len(r.request.Rows)+len(r.request.Keys)), smallBytes
+	if picked, ok := r.query.Picks(); ok {
+		rows, small = picked, smallBytes
 	} else if r.query.Limit != nil && r.query.Filter == "" {
 		rows = min(rows, *r.query.Limit)
 	}

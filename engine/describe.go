@@ -82,18 +82,13 @@ func (d *Description) addColumns(src manifest.Source, state *manifest.State) err
 	for at, c := range state.Columns {
 		field := state.Schema.Field(at)
 		info := ColumnInfo{Name: field.Name, Type: typename.Format(field.Type), Nullable: field.Nullable, Group: c.Group, Producers: map[string]int64{}}
-		unwritten, err := history.Last(c.ID, live, func(w *manifest.Write, rows *manifest.Bitmap) error {
-			stale, err := history.Stale(w, rows)
-			if err == nil {
-				info.Producers[w.Producer] += int64(rows.GetCardinality())
-				info.Stale += int64(stale.GetCardinality())
-			}
-			return err
+		unwritten, stale, err := history.Progress(c.ID, live, func(w *manifest.Write, rows *manifest.Bitmap) {
+			info.Producers[w.Producer] += int64(rows.GetCardinality())
 		})
 		if err != nil {
 			return err
 		}
-		info.Unwritten = int64(unwritten.GetCardinality())
+		info.Unwritten, info.Stale = int64(unwritten.GetCardinality()), stale
 		d.Columns = append(d.Columns, info)
 	}
 	return nil

@@ -25,7 +25,7 @@ type Alter struct {
 	Move map[string]Group
 }
 
-func (a Alter) apply(s *State, _ Source, e *Entry) error {
+func (a Alter) apply(s *State, src Source, e *Entry) error {
 	if err := s.checkExists(); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (a Alter) apply(s *State, _ Source, e *Entry) error {
 		return ErrNoChange
 	}
 	e.Operation, e.Detail, e.Columns = "alter", strings.Join(e.Columns, ", "), nil
-	return nil
+	return s.fitIndexes(src, &before)
 }
 
 func (a Alter) drop(s *State, done *[]string) error {

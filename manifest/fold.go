@@ -18,7 +18,8 @@ type Fold struct {
 	floor   Version
 	nextRow int64
 	// Writes merge only within an era, which ends at a version that can still be
-	// asked about: the floor, a kept or restored one, or one that a later write read.
+	// asked about: the floor, a kept or restored one, or one that a later write or an
+	// index segment read.
 	eras   []Version
 	writes []Write
 }
@@ -41,6 +42,13 @@ func NewFold(s *State, src Source, sink Sink) (*Fold, error) {
 			// Its inputs' changes still stale it, even if they have been dropped.
 			f.eras, fields = append(f.eras, w.Read), append(fields, w.Inputs...)
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = s.Segments.Each(src, Everything, func(g *Segment) error {
+		f.eras = append(f.eras, g.Read)
 		return nil
 	})
 	if err != nil {

@@ -8,7 +8,8 @@ import (
 
 // A Write records who set some cells, apart from the files that hold them. The
 // highest-ranked Write of a cell is the one that last set it. Provenance,
-// staleness, collisions and differences between versions all follow from these.
+// staleness, collisions, out-of-date index entries and differences between versions
+// all follow from these.
 type Write struct {
 	Fields []FieldID `avro:"fields"`
 	Rows   RowSet    `avro:"rows"`
@@ -56,9 +57,13 @@ func (s *State) addAppended(w Write) {
 // extent's version, other than by the row's append. It has all such rows within
 // the extent, and may have some beyond it.
 func (s *State) WrittenSince(src Source, in Extent, fields ...FieldID) (*Bitmap, error) {
+	return s.writtenSince(src, in, func(w *Write) bool { return w.sets(fields) })
+}
+
+func (s *State) writtenSince(src Source, in Extent, counts func(*Write) bool) (*Bitmap, error) {
 	var sets []*RowSet
 	err := s.Writes.Each(src, in, func(w *Write) error {
-		if !w.Appended && w.sets(fields) {
+		if !w.Appended && counts(w) {
 			sets = append(sets, &w.Rows)
 		}
 		return nil
@@ -169,6 +174,20 @@ func (s *State) Pending(src Source, field FieldID, producer string, keepCorrecti
 		return nil, err
 	}
 	return roaring64.Or(pending, unwritten), nil
+}
+
+// Progress returns those of the rows in which a field is unwritten, and how many are stale.
+// It shows visit each write, as Last does.
+func (h *History) Progress(field FieldID, rows *Bitmap, visit func(*Write, *Bitmap)) (unwritten *Bitmap, stale int64, err error) {
+	unwritten, err = h.Last(field, rows, func(w *Write, rows *Bitmap) error {
+		outdated, err := h.Stale(w, rows)
+		if err == nil {
+			stale += int64(outdated.GetCardinality())
+			visit(w, rows)
+		}
+		return err
+	})
+	return unwritten, stale, err
 }
 
 // Producers sorts the rows in which a field is written by their producer.

@@ -80,6 +80,7 @@ func (s *State) clear(columns bool) {
 	s.Epoch, s.Contents = s.Version, Contents{}
 	if !columns {
 		s.UUID, s.Schema, s.Key, s.Groups = old.UUID, old.Schema, old.Key, old.Groups
+		s.Indexes = old.Indexes
 		for _, c := range old.Columns {
 			c.Producers = nil
 			s.Columns = append(s.Columns, c)

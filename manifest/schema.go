@@ -141,7 +141,7 @@ func CheckNames(fields []arrow.Field) error {
 		switch other, taken := seen[folded]; {
 		case f.Name == "" || !utf8.ValidString(f.Name):
 			return errs.Invalid("column name %q is empty or not UTF-8", f.Name)
-		case slices.Contains([]string{RowIDColumn, "_distance", "_score", "_change", "_columns"}, folded),
+		case slices.Contains([]string{RowIDColumn, "_distance", "_score", "_query", "_change", "_columns"}, folded),
 			strings.HasPrefix(folded, "_producer."):
 			return errs.Invalid("column name %q is reserved", f.Name)
 		case taken && other == f.Name:

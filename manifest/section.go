@@ -256,7 +256,7 @@ type section interface {
 }
 
 func (s *State) sections() []section {
-	return []section{&s.Files, &s.Writes, &s.Deletes, &s.Keys, &s.Log}
+	return []section{&s.Files, &s.Writes, &s.Deletes, &s.Keys, &s.Segments, &s.Log}
 }
 
 // Spill moves a draft's tails into parts, if they have more than so many items. A
@@ -271,7 +271,7 @@ func (s *State) Spill(src Source, sink Sink, maxTail int) error {
 }
 
 // Walk visits everything that the state refers to; cleanup and verification both
-// rest on it. A data file appears as the blob of its tail. Parts for which seen
+// rest on it. A data or index file appears as the blob of its tail. Parts for which seen
 // is true are passed over, with all that they refer to.
 func (s *State) Walk(src Source, seen func(Blob) bool, visit Visitor) error {
 	stored := func(b Blob) {

@@ -70,6 +70,10 @@ type Contents struct {
 	Writes  Section[Write]    `avro:"writes"`
 	Deletes Section[Delta]    `avro:"delta_logs"`
 	Keys    Section[KeyTable] `avro:"key_tables"`
+
+	Indexes  []Index          `avro:"indexes"`
+	Segments Section[Segment] `avro:"index_segments"`
+
 	// Folded is the floor up to which Writes have been folded.
 	Folded Version `avro:"folded"`
 }

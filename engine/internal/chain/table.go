@@ -29,6 +29,7 @@ const (
 	DataDir     = "_data"
 	DeltaDir    = "_delta"
 	StatsDir    = "_stats"
+	IndexDir    = "_index"
 )
 
 // A Table is the endless chain of versions under one name. It is safe for

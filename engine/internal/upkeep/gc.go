@@ -211,7 +211,7 @@ func seenOnce(seen map[manifest.Blob]bool) func(manifest.Blob) bool {
 // list returns the paths to delete. Files that Grebe did not name are left alone.
 func (c Collector) list(ctx context.Context, keep manifest.Retention, spent, live references) (report GCReport, garbage []string, err error) {
 	report.Floor = max(keep.Floor, 1)
-	for _, dir := range []string{chain.UploadsDir, chain.DataDir, chain.DeltaDir, chain.StatsDir, chain.PartsDir, chain.ClaimsDir, chain.MetadataDir} {
+	for _, dir := range []string{chain.UploadsDir, chain.DataDir, chain.DeltaDir, chain.StatsDir, chain.IndexDir, chain.PartsDir, chain.ClaimsDir, chain.MetadataDir} {
 		entries, err := c.Table.Store.List(ctx, c.Table.Object(dir))
 		if err != nil {
 			return report, nil, err

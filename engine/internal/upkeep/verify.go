@@ -3,6 +3,7 @@ package upkeep
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"example.com/grebe/codecs"
@@ -103,37 +104,44 @@ func (v *verifier) check(ctx context.Context, from origin, state *manifest.State
 	if err = errors.Join(err, failed); err != nil || len(fresh) == 0 {
 		return err
 	}
-	files := state.Files
-	files.Parts = nil
-	for _, p := range state.Files.Parts {
-		if fresh[p.Blob] {
-			files.Parts = append(files.Parts, p)
+	err = only(state.Files, fresh).Each(src, manifest.Everything, func(f *manifest.File) (err error) {
+		if !seenOnce(v.files)(f.Tail) {
+			if _, err = view.Open(ctx, f); err == nil {
+				err = v.checkFile(ctx, f.Tail, f.Checksum)
+			}
 		}
+		return v.note(ctx, from, err)
+	})
+	if err != nil {
+		return err
 	}
-	return files.Each(src, manifest.Everything, func(f *manifest.File) error {
-		if seenOnce(v.files)(f.Tail) {
+	return only(state.Segments, fresh).Each(src, manifest.Everything, func(g *manifest.Segment) error {
+		if seenOnce(v.files)(g.Tail) {
 			return nil
 		}
-		v.Files, v.Bytes = v.Files+1, v.Bytes+f.Size()
-		return v.note(ctx, from, checkFile(ctx, view, f))
+		return v.note(ctx, from, v.checkFile(ctx, g.Tail, g.Checksum))
 	})
 }
 
-// checkFile reads a data file from end to end.
-func checkFile(ctx context.Context, v packed.View, f *manifest.File) error {
-	if _, err := v.Open(ctx, f); err != nil {
-		return err
-	}
-	file, sum := codecs.File{Store: v.Table.Store, Name: v.Table.Object(f.Path())}, uint32(0)
-	buf := make([]byte, min(f.Size(), 32<<20))
-	for at := int64(0); at < f.Size(); at += int64(len(buf)) {
-		buf = buf[:min(int64(len(buf)), f.Size()-at)]
+// only returns a section's tail and some of its parts.
+func only[T manifest.Item](s manifest.Section[T], parts map[manifest.Blob]bool) manifest.Section[T] {
+	s.Parts = slices.DeleteFunc(slices.Clone(s.Parts), func(p manifest.Part) bool { return !parts[p.Blob] })
+	return s
+}
+
+// checkFile reads a file from end to end.
+func (v *verifier) checkFile(ctx context.Context, tail manifest.Blob, want uint32) error {
+	file, size, sum := codecs.File{Store: v.table.Store, Name: v.table.Object(tail.Path)}, tail.Offset+tail.Length, uint32(0)
+	v.Files, v.Bytes = v.Files+1, v.Bytes+size
+	buf := make([]byte, min(size, 32<<20))
+	for at := int64(0); at < size; at += int64(len(buf)) {
+		buf = buf[:min(int64(len(buf)), size-at)]
 		if err := file.Read(ctx, []store.Range{{Offset: at, Buf: buf}}); err != nil {
 			return err
 		}
 		sum = checksum.Update(sum, buf)
 	}
-	if sum != f.Checksum {
+	if sum != want {
 		return file.Damaged("it fails its checksum")
 	}
 	return nil

@@ -2,6 +2,7 @@ package distance
 
 import (
 	"math"
+	"sync"
 
 	"example.com/grebe/internal/errs"
 )
@@ -85,9 +86,13 @@ func (q *Query) Vector() []float32 { return q.vectors[0].narrow }
 // vector in rows, which must hold len(dst) of them back to back.
 func (q *Query) Rows(dst []float32, rows []byte) { q.space.measure(dst, &q.vectors[0], rows) }
 
+// buffers hold sums, which escape to the heap since kernels are called through values.
+var buffers = sync.Pool{New: func() any { return new([64]sums) }}
+
 // measure is Rows for any vector.
 func (s Space) measure(dst []float32, v *vector, rows []byte) {
-	var buffer [32]sums
+	buffer := buffers.Get().(*[64]sums)
+	defer buffers.Put(buffer)
 	for size := s.RowSize(); len(dst) > 0; {
 		part := buffer[:min(len(buffer), len(dst))]
 		s.accumulate(part, v, rows[:len(part)*size])
@@ -97,11 +102,9 @@ func (s Space) measure(dst []float32, v *vector, rows []byte) {
 			case Dot:
 				d = 0 - d // unlike -d, never a negative zero
 			case Cosine:
-				// Adding 0×squares makes an overflow NaN, where it would pass for a right angle.
-				d = min(max(1-d/(v.norm*math.Sqrt(sum.squares)), 0), 2) + 0*sum.squares
-				if sum.squares == 0 {
-					d = math.NaN()
-				}
+				// The last term is NaN after an overflow or underflow, which would pass for an angle.
+				cosine := d / (v.norm * math.Sqrt(sum.squares))
+				d = min(max(1-cosine, 0), 2) + 0*(cosine+sum.squares)
 			}
 			dst[i] = finite(float32(d))
 		}

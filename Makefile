@@ -20,8 +20,9 @@ test: build .venv/.test
 	go test -tags invariants -race -short ./engine/... ./flight/... ./store/...
 	.venv/bin/pytest -q
 
-# Ray, Spark, a real model, and each way of installing the package.
-test-engines: build .venv/.engines $(JAVA)
+# Ray, Spark, DuckDB 1.5, a real model, and each way of installing the package.
+test-engines: build .venv/.engines .tools/duckdb-1 $(JAVA)
+	PYTHONPATH=$(abspath .tools/duckdb-1) .venv/bin/pytest -q tests/client/test_duckdb*.py
 	$(if $(JAVA),JAVA_HOME=$(abspath $(JAVA))/lib/jvm) .venv/bin/pytest -q tests/engines --ignore tests/engines/test_torch.py
 
 test-torch: build .tools/torch
@@ -54,6 +55,10 @@ clean:
 
 .venv/.demo .venv/.test .venv/.engines .venv/.bench: .venv/.%: pyproject.toml .venv/.pip
 	.venv/bin/pip install -q --group $*
+	touch $@
+
+.tools/duckdb-1: pyproject.toml .venv/.pip
+	.venv/bin/pip install -q --upgrade --target $@ --group duckdb-1
 	touch $@
 
 $(GOLANGCI):

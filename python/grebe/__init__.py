@@ -3,6 +3,7 @@
 The adapters `grebe.ray`, `grebe.spark` and `grebe.torch` are imported separately.
 """
 
+from grebe._attach import attach
 from grebe._backfill import BackfillResult
 from grebe._columns import to_numpy
 from grebe._connection import Connection, connect
@@ -47,6 +48,7 @@ __all__ = [
     "UnavailableError",
     "UnknownOutcomeError",
     "UnsupportedError",
+    "attach",
     "connect",
     "identifier",
     "literal",

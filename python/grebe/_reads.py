@@ -124,6 +124,12 @@ class Reads:
     def to_polars(self, columns: Names | None = None, **options: Unpack[ScanOptions]) -> "pl.DataFrame":
         return self.scanner(columns, **options).to_polars()
 
+    def scan_polars(self, *, with_row_id: bool = False) -> "pl.LazyFrame":
+        """Return this version as a lazy frame, which reads only the columns and rows that it needs."""
+        from grebe._polars import scan
+
+        return scan(self.checkout().scanner(with_row_id=with_row_id))
+
     def to_numpy(self, column: str, **options: Unpack[ScanOptions]) -> NDArray[Any]:
         """Return one column as an array, and vectors as a matrix."""
         return self.scanner([column], **options).to_numpy()[column]

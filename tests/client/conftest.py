@@ -1,5 +1,8 @@
+import re
+
 import pytest
-from faults import Proxy, SharedServer, clips, use_checkout
+from faults import Proxy, SharedServer, clips, eventually, use_checkout
+from test_operations import fetch
 
 import grebe
 
@@ -28,3 +31,34 @@ def server(tmp_path):
 def proxy(server):
     with Proxy(server.port) as proxy:
         yield proxy
+
+
+class Meter:
+    """A connection to a server with no cache, and what that server's DoGets have cost."""
+
+    def __init__(self, server):
+        self.db, self._url = grebe.connect(server.url), server.process.stdout.readline().split()[-1]
+
+    def _total(self, name):
+        return sum(map(float, re.findall(rf'^grebe_{name}{{method="DoGet"}} (.*)$', fetch(self._url), re.M)))
+
+    def cost(self, run):
+        """Return what run returns, and the bytes read and rows sent once all its calls have ended."""
+        before = self._total("read_bytes_total"), self._total("returned_rows_total")
+        result = run()
+        eventually(lambda: self._total("calls_in_flight") == 0)
+        return (
+            result,
+            self._total("read_bytes_total") - before[0],
+            self._total("returned_rows_total") - before[1],
+        )
+
+
+@pytest.fixture(scope="session")
+def meter(tmp_path_factory):
+    """Its table `wide` has 100,000 rows, with 100 MB of vectors."""
+    with SharedServer(tmp_path_factory.mktemp("metered"), "--http=127.0.0.1:0", "--cache-size=0") as server:
+        meter, rows = Meter(server), clips(100_000, dimension=256)
+        meter.db.create_table("wide", rows.append_column("score", rows["id"].cast("float32")))
+        with meter.db:
+            yield meter

@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 def use_checkout():
     """Have this process and its children use the checkout's package and binary, and nothing remote."""
     os.environ.setdefault("GREBE_FLIGHTSRV", str(ROOT / "bin" / "flightsrv"))
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "python"), str(Path(__file__).parent)])
+    paths = [str(ROOT / "python"), str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
     for name in ("GREBE_TOKEN", "RANK", "WORLD_SIZE"):
         os.environ.pop(name, None)

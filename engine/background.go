@@ -35,7 +35,7 @@ func (db *DB) CompactInBackground(ctx context.Context, interval time.Duration, b
 			if s, err := t.Latest(ctx); err != nil || s.Version() == tidy[t.Name()] {
 				continue
 			}
-			claim := upkeep.NewClaim(t.chain)
+			claim := upkeep.NewClaim(t.chain, upkeep.Compacting)
 			report, failed := upkeep.Compactor{Table: t.chain, Background: true, Pace: pace, Claim: claim}.Run(ctx)
 			if claim.Release(ctx); errors.Is(failed, upkeep.ErrClaimed) {
 				continue

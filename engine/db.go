@@ -70,6 +70,8 @@ type Options struct {
 	SpareBytes int64
 	// A data file is closed at FileBytes of values (256 MiB) or FileRows (2 Mi).
 	FileBytes, FileRows int64
+	// BuildBytes bounds what the build of an index holds, beside the cache: 1 GiB. One runs at a time.
+	BuildBytes int64
 	// Now is the clock, and Sleep waits on it until d has passed or ctx has ended.
 	// Set both or neither.
 	Now   func() time.Time
@@ -101,6 +103,9 @@ func Open(s store.Store, o Options) *DB {
 		ReadAhead: cmp.Or(o.ReadAheadBytes, readAhead),
 		Spare:     semaphore.NewWeighted(max(cmp.Or(o.SpareBytes, 512<<20), 0)),
 		Lanes:     chain.NewLanes(s.Remote()),
+
+		Builds:     chain.NewBuilds(),
+		BuildBytes: cmp.Or(max(o.BuildBytes, 0), 1<<30),
 	}
 	if env.Now == nil {
 		env.Now = time.Now

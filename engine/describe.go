@@ -23,6 +23,7 @@ type Description struct {
 	PrimaryKey []string           `json:"primary_key"`
 	Columns    []ColumnInfo       `json:"columns"`
 	Groups     []GroupInfo        `json:"groups"`
+	Indexes    []IndexInfo        `json:"indexes"`
 	DeltaLogs  int                `json:"delta_logs"`
 	Tags       map[string]Version `json:"tags"`
 }
@@ -67,6 +68,9 @@ func (s *Snapshot) Describe(ctx context.Context) (*Description, error) {
 	if err := d.addColumns(src, state); err != nil {
 		return nil, s.explain(ctx, err)
 	}
+	if d.Indexes, err = s.Indexes(ctx); err != nil {
+		return nil, err
+	}
 	return d, s.explain(ctx, d.addGroups(src, state))
 }
 
@@ -88,7 +92,7 @@ func (d *Description) addColumns(src manifest.Source, state *manifest.State) err
 		if err != nil {
 			return err
 		}
-		info.Unwritten, info.Stale = int64(unwritten.GetCardinality()), stale
+		info.Unwritten, info.Stale = int64(unwritten.GetCardinality()), int64(stale.GetCardinality())
 		d.Columns = append(d.Columns, info)
 	}
 	return nil

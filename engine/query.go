@@ -40,7 +40,8 @@ type Query struct {
 	// SkipMissing leaves out what a take does not find, instead of failing.
 	SkipMissing bool
 
-	// Search returns the best of the rows that the rest of the query selects.
+	// Search returns the best of the rows that the rest of the query selects, best
+	// first. It adds "_distance" or "_score", and for a batch "_query".
 	Search *Search
 
 	// Pending selects the rows that a backfill has yet to do.
@@ -65,6 +66,13 @@ type Pending struct {
 // Read starts a query. Rows are read as the caller asks for them, and a little
 // ahead; the caller must Release the reader.
 func (s *Snapshot) Read(ctx context.Context, q Query) (array.RecordReader, error) {
+	if q.Search != nil {
+		r, err := s.newSearchReader(ctx, q)
+		if err != nil {
+			return nil, s.explain(ctx, err)
+		}
+		return r, nil
+	}
 	scan, err := s.compile(ctx, q)
 	if err == nil && q.takes() && scan.Take == nil {
 		scan.Take, err = s.taken(ctx, q)
@@ -108,6 +116,8 @@ func (q Query) check() error {
 		return errs.Invalid("give rows or keys, not both")
 	case q.takes() && (q.Ranges != nil || q.Since != nil):
 		return errs.Invalid("a take by rows or keys cannot also have ranges or since")
+	case q.Search != nil && (q.takes() || q.Since != nil):
+		return errs.Invalid("a search cannot also have rows, keys or since")
 	case q.Pending != nil && q.Since != nil:
 		return errs.Invalid("give pending or since, not both")
 	case q.Pending != nil && q.Pending.Column == "":
@@ -124,7 +134,33 @@ func (q Query) check() error {
 }
 
 // compile does all but find a take's rows, which can mean reading keys.
-func (s *Snapshot) compile(ctx context.Context, q Query) (scan packed.Scan, err error) {
+func (s *Snapshot) compile(ctx context.Context, q Query) (packed.Scan, error) {
+	if q.Search != nil {
+		r, err := s.newSearchReader(ctx, q)
+		if err != nil {
+			return packed.Scan{}, err
+		}
+		return packed.Scan{Schema: r.schema, Columns: r.scan.Columns}, nil
+	}
+	scan, err := s.compileScan(ctx, q)
+	if err == nil {
+		scan.Schema = packed.SchemaOf(scan.Columns, s.metadata())
+	}
+	return scan, err
+}
+
+// metadata returns that of a result: the table's, the version, and more keys and values in turn.
+func (s *Snapshot) metadata(more ...string) *arrow.Metadata {
+	table := s.Schema().Metadata()
+	keys, values := slices.Clip(table.Keys()), slices.Clip(table.Values())
+	for pair := range slices.Chunk(append([]string{VersionKey, strconv.FormatInt(int64(s.Version()), 10), UUIDKey, s.UUID()}, more...), 2) {
+		keys, values = append(keys, pair[0]), append(values, pair[1])
+	}
+	return new(arrow.NewMetadata(keys, values))
+}
+
+// compileScan leaves out the schema, and any search.
+func (s *Snapshot) compileScan(ctx context.Context, q Query) (scan packed.Scan, err error) {
 	if err := q.check(); err != nil {
 		return scan, err
 	}
@@ -154,10 +190,6 @@ func (s *Snapshot) compile(ctx context.Context, q Query) (scan packed.Scan, err 
 			scan.Take = []int64{}
 		}
 	}
-	table := s.Schema().Metadata()
-	metadata := arrow.NewMetadata(append(slices.Clip(table.Keys()), VersionKey, UUIDKey),
-		append(slices.Clip(table.Values()), strconv.FormatInt(int64(s.Version()), 10), s.UUID()))
-	scan.Schema = packed.SchemaOf(scan.Columns, &metadata)
 	return scan, nil
 }
 

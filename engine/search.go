@@ -1,10 +1,228 @@
 package engine
 
-// A Search ranks the rows that pass a query's filter, and returns the best.
-type Search struct {
-	// K is how many rows to return for each query.
-	K int
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/engine/internal/search"
+	"example.com/grebe/index"
+	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/errs"
+)
+
+type (
+	// A Search returns the best rows by one Ranking, or by a fusion of several.
+	Search = search.Request
+	// A Ranking is a way to order rows, with one query or a batch of them.
+	Ranking = search.Ranking
+	// A Vector is the Ranking by distance from a dense vector or multi-vector.
+	Vector = search.Vector
+	// A Point is one query of a Vector. See [PointOf].
+	Point = search.Point
+	// A Fusion says how several rankings make one.
+	Fusion = search.Fusion
+	// A Hit is a row and its distance, or its score negated: less is always better.
+	Hit = index.Hit
+)
+
+// The fusions.
+const (
+	ByRank    = search.ByRank
+	ByWeights = search.ByWeights
+)
+
+// The schema metadata under which a search counts the table's rows in which a column
+// that it ranks by is unwritten, stale, or not in the index that it used.
+const (
+	UnwrittenKey = "grebe.unwritten"
+	StaleKey     = "grebe.stale"
+	UnindexedKey = "grebe.unindexed"
+)
+
+// PointOf returns the query of a vector, or for a column of multi-vectors, of several.
+func PointOf[T float32 | float64 | int8 | uint8](vectors ...[]T) Point {
+	point := make(Point, len(vectors))
+	for i, vector := range vectors {
+		point[i] = make([]float64, len(vector))
+		for k, x := range vector {
+			point[i][k] = float64(x)
+		}
+	}
+	return point
 }
 
-// Size returns the most rows that the search returns.
-func (s *Search) Size() int64 { return int64(s.K) }
+// Hits runs a query's search and returns only the winners, best first, for each of
+// its queries. It ignores Columns and Limit.
+func (s *Snapshot) Hits(ctx context.Context, q Query) (hits [][]Hit, err error) {
+	if q.Search == nil {
+		return nil, errs.Invalid("the query has no search")
+	}
+	q.Columns = []string{}
+	scan, err := s.compileScan(ctx, q)
+	var plan *search.Plan
+	if err == nil {
+		plan, err = search.Prepare(ctx, s.view, q.Search)
+	}
+	if err == nil {
+		hits, err = plan.Run(ctx, q.selection(scan))
+	}
+	return hits, s.explain(ctx, err)
+}
+
+func (q Query) selection(scan packed.Scan) search.Selection {
+	if q.Ranges == nil && q.Pending == nil {
+		return search.Selection{Key: q.Filter, Scan: scan}
+	}
+	// No filter starts as this does.
+	return search.Selection{Key: fmt.Sprintf(")%#v %#v %s", q.Ranges, q.Pending, q.Filter), Scan: scan}
+}
+
+var (
+	queryField    = arrow.Field{Name: "_query", Type: arrow.PrimitiveTypes.Int32}
+	distanceField = arrow.Field{Name: "_distance", Type: arrow.PrimitiveTypes.Float32}
+	scoreField    = arrow.Field{Name: "_score", Type: arrow.PrimitiveTypes.Float32}
+)
+
+// A searchReader ranks at the first Next, then takes the winners' columns and adds its own.
+type searchReader struct {
+	refs     atomic.Int64
+	ctx      context.Context
+	snapshot *Snapshot
+	query    Query
+	plan     *search.Plan
+	scan     packed.Scan
+	schema   *arrow.Schema
+
+	winners         *packed.Reader
+	queries, values arrow.Array // of all the winners
+	sent            int64
+	batch           arrow.RecordBatch
+	err             error
+}
+
+// newSearchReader checks a search, and reads no data. Its own columns go where the
+// query names them, or else last.
+func (s *Snapshot) newSearchReader(ctx context.Context, q Query) (_ *searchReader, err error) {
+	r := &searchReader{ctx: ctx, snapshot: s, query: q}
+	if r.plan, err = search.Prepare(ctx, s.view, q.Search); err != nil {
+		return nil, err
+	}
+	own := []arrow.Field{distanceField}
+	if r.plan.Scored() {
+		own[0] = scoreField
+	}
+	if r.plan.Batch() {
+		own = append(own, queryField)
+	}
+	stored := q
+	stored.Columns = slices.Clone(q.Columns)
+	for _, field := range own {
+		if i := slices.Index(stored.Columns, field.Name); i >= 0 {
+			stored.Columns = slices.Delete(stored.Columns, i, i+1)
+		}
+	}
+	if r.scan, err = s.compileScan(ctx, stored); err != nil {
+		return nil, err
+	}
+	fields := make([]arrow.Field, 0, len(r.scan.Columns)+len(own))
+	for _, c := range r.scan.Columns {
+		fields = append(fields, c.Field)
+	}
+	fields = append(fields, own...)
+	place := func(f arrow.Field) uint { return uint(slices.Index(q.Columns, f.Name)) } // Unnamed is the greatest.
+	if len(stored.Columns) < len(q.Columns) {
+		slices.SortStableFunc(fields, func(a, b arrow.Field) int { return cmp.Compare(place(a), place(b)) })
+	}
+	gaps, text := r.plan.Gaps(), func(n int64) string { return strconv.FormatInt(n, 10) }
+	r.schema = arrow.NewSchema(fields, s.metadata(UnwrittenKey, text(gaps.Unwritten), StaleKey, text(gaps.Stale), UnindexedKey, text(gaps.Unindexed)))
+	r.refs.Store(1)
+	return r, nil
+}
+
+func (r *searchReader) rank() (err error) {
+	defer errs.Recover(&err, fmt.Errorf, "searching")
+	hits, err := r.plan.Run(r.ctx, r.query.selection(r.scan))
+	if err != nil {
+		return r.snapshot.explain(r.ctx, err)
+	}
+	rows, queries, values := []int64{}, []int32{}, []float32{}
+	for query, best := range hits {
+		for _, hit := range best {
+			if r.plan.Scored() {
+				hit.Distance = 0 - hit.Distance
+			}
+			rows, queries, values = append(rows, hit.Row), append(queries, int32(query)), append(values, hit.Distance)
+		}
+	}
+	r.queries, r.values = arrayOf(queryField.Type, queries), arrayOf(scoreField.Type, values)
+	if r.query.Limit != nil {
+		rows = rows[:min(int64(len(rows)), *r.query.Limit)]
+	}
+	if r.plan.Gaps().Unindexed < r.snapshot.Rows()/2 { // Otherwise it would slow the next search's own scan.
+		r.snapshot.view.Table.Lanes.NoteTake()
+	}
+	r.winners = r.snapshot.view.Read(r.ctx, packed.Scan{Columns: r.scan.Columns, Take: rows})
+	return nil
+}
+
+func arrayOf[T int32 | float32](dt arrow.DataType, values []T) arrow.Array {
+	return arrays.Make(dt, len(values), 0, []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))})
+}
+
+func (r *searchReader) Next() bool {
+	r.releaseBatch()
+	if r.winners == nil && r.err == nil {
+		r.err = r.rank()
+	}
+	if r.err != nil {
+		return false
+	} else if !r.winners.Next() {
+		r.err = r.winners.Err()
+		return false
+	}
+	taken, columns := r.winners.RecordBatch(), make([]arrow.Array, r.schema.NumFields())
+	defer arrays.Release(columns)
+	stored, end := taken.Columns(), r.sent+taken.NumRows()
+	for i := range columns {
+		switch r.schema.Field(i).Name {
+		case queryField.Name:
+			columns[i] = array.NewSlice(r.queries, r.sent, end)
+		case distanceField.Name, scoreField.Name:
+			columns[i] = array.NewSlice(r.values, r.sent, end)
+		default:
+			columns[i], stored = stored[0], stored[1:]
+			columns[i].Retain()
+		}
+	}
+	r.batch, r.sent = array.NewRecordBatch(r.schema, columns, taken.NumRows()), end
+	return true
+}
+
+func (r *searchReader) releaseBatch() {
+	if r.batch != nil {
+		r.batch.Release()
+		r.batch = nil
+	}
+}
+
+func (r *searchReader) Schema() *arrow.Schema          { return r.schema }
+func (r *searchReader) RecordBatch() arrow.RecordBatch { return r.batch }
+func (r *searchReader) Record() arrow.RecordBatch      { return r.batch }
+func (r *searchReader) Err() error                     { return r.err }
+func (r *searchReader) Retain()                        { r.refs.Add(1) }
+
+func (r *searchReader) Release() {
+	if r.refs.Add(-1) == 0 && r.winners != nil {
+		r.releaseBatch()
+		r.winners.Release()
+	}
+}

@@ -33,6 +33,8 @@ func (s *Snapshot) Outline(ctx context.Context, q Query) (_ *Outline, err error)
 	}
 	o := &Outline{Schema: scan.Schema, Exact: q.Filter == ""}
 	switch {
+	case q.Search != nil:
+		o.Rows, o.Exact = q.Search.Size(), false
 	case len(q.Keys) > 0:
 		o.Rows, o.Exact = int64(q.Keys[0].Len()), o.Exact && q.Pending == nil && !q.SkipMissing
 	case q.takes():

@@ -38,6 +38,10 @@ func define[A tickets.Action[R], R any](right auth.Right, w weight, description 
 		if err != nil {
 			return nil, err
 		}
+		if slow, ok := any(&request).(interface{ ReportTo(func(tickets.Progress)) }); ok {
+			// If the client has gone, the action ends with its context.
+			slow.ReportTo(func(p tickets.Progress) { _ = c.sendResult(p) })
+		}
 		return request.Run(c.ctx, table)
 	}}
 }
@@ -46,13 +50,15 @@ var actions = []action{
 	define[tickets.Commit](auth.Write, light, "Publish staged uploads, or Parquet files, as one version: {table, uploads | files and mode, on_conflict?, mix_producers?, id?}"),
 	define[tickets.Delete](auth.Write, light, "Delete rows: {table, filter | rows | keys, id?}"),
 	define[tickets.Alter](auth.Admin, light, "Change columns without touching data: {table, add?, drop?, rename?, widen?, id?}"),
-	define[tickets.Tag](auth.Write, light, "Name a version: {table, name, version? | as_of?, replace?, delete?, id?}"),
+	define[tickets.Tag](auth.Write, light, "Name a version: {table, name, version? | as_of?, replace?, delete?, complete?, indexed?, tolerance?, wait_seconds?, id?}"),
 	define[tickets.Restore](auth.Admin, light, "Make an earlier version the latest: {table, version | as_of, id?}"),
 	define[tickets.Drop](auth.Admin, light, "Drop a table, recoverably until gc: {table, id?}"),
 	define[tickets.Compact](auth.Admin, heavy, "Merge files, fold in corrections, move columns: {table, columns?, group?, format?, full?, split? | task?}"),
+	// A build's memory is the engine's to bound, and many may be waiting for their turn.
+	define[tickets.Index](auth.Write, light, "Create, update or drop an index: {table, column, type?, metric?, params?, replace?, full?, split? | task?, drop?, progress?, id?}"),
 	define[tickets.GC](auth.Admin, heavy, "Delete expired versions and unused files: {table, retain_seconds?, retain_jobs_seconds?, dry_run?}"),
 	define[tickets.Verify](auth.Admin, heavy, "Check every reference and checksum: {table}"),
-	define[tickets.Describe](auth.Read, light, "Columns, coverage, groups and tags: {table, version? | as_of?}"),
+	define[tickets.Describe](auth.Read, light, "Columns, coverage, groups, indexes and tags: {table, version? | as_of?}"),
 	define[tickets.Versions](auth.Read, light, "What each version changed: {table, limit?, before?}"),
 	define[tickets.Uploads](auth.Write, light, "Uploads that are staged and not committed: {table}"),
 }
@@ -78,11 +84,15 @@ func (s *service) DoAction(request *flight.Action, stream flight.FlightService_D
 		if err != nil {
 			return err
 		}
-		body, err := tickets.Encode(result)
-		if err != nil {
-			return err
-		}
-		return stream.Send(&flight.Result{Body: body})
+		return c.sendResult(result)
 	}
 	return errs.Unsupported("action %.100q is unknown: the actions are %s", request.GetType(), strings.Join(names, ", "))
+}
+
+func (c *call) sendResult(result any) error {
+	body, err := tickets.Encode(result)
+	if err != nil {
+		return err
+	}
+	return c.SendMsg(&flight.Result{Body: body})
 }

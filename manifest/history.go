@@ -176,13 +176,14 @@ func (s *State) Pending(src Source, field FieldID, producer string, keepCorrecti
 	return roaring64.Or(pending, unwritten), nil
 }
 
-// Progress returns those of the rows in which a field is unwritten, and how many are stale.
+// Progress returns those of the rows in which a field is unwritten, and those in which it is stale.
 // It shows visit each write, as Last does.
-func (h *History) Progress(field FieldID, rows *Bitmap, visit func(*Write, *Bitmap)) (unwritten *Bitmap, stale int64, err error) {
+func (h *History) Progress(field FieldID, rows *Bitmap, visit func(*Write, *Bitmap)) (unwritten, stale *Bitmap, err error) {
+	stale = new(Bitmap)
 	unwritten, err = h.Last(field, rows, func(w *Write, rows *Bitmap) error {
 		outdated, err := h.Stale(w, rows)
 		if err == nil {
-			stale += int64(outdated.GetCardinality())
+			stale.Or(outdated)
 			visit(w, rows)
 		}
 		return err

@@ -102,6 +102,12 @@ type Tag struct {
 	When
 	Replace bool `json:"replace,omitzero"`
 	Delete  bool `json:"delete,omitzero"`
+
+	// These are an [engine.Readiness].
+	Complete    []string `json:"complete,omitzero"`
+	Indexed     []string `json:"indexed,omitzero"`
+	Tolerance   int64    `json:"tolerance,omitzero"`
+	WaitSeconds float64  `json:"wait_seconds,omitzero"`
 }
 
 // Name implements [Action].
@@ -112,13 +118,17 @@ func (g Tag) Destructive() bool { return g.Replace || g.Delete }
 
 // Run implements [Action].
 func (g Tag) Run(ctx context.Context, t *engine.Table) (engine.Result, error) {
-	if !g.Delete {
-		return t.Tag(ctx, g.Tag, g.At(), engine.TagOptions{Replace: g.Replace, ID: g.ID})
-	}
-	if g.When != (When{}) || g.Replace {
+	o := engine.TagOptions{Replace: g.Replace, ID: g.ID}
+	switch conditional := g.Complete != nil || g.Indexed != nil || g.Tolerance != 0 || g.WaitSeconds != 0; {
+	case g.Delete && (g.When != When{} || g.Replace || conditional):
 		return engine.Result{}, errs.Invalid("deleting a tag takes only its name")
+	case g.Delete:
+		return t.Untag(ctx, g.Tag, g.ID)
+	case conditional:
+		ready := engine.Readiness{Complete: g.Complete, Indexed: g.Indexed, Tolerance: g.Tolerance, Wait: *duration(&g.WaitSeconds)}
+		return t.TagWhenReady(ctx, g.Tag, g.At(), ready, o)
 	}
-	return t.Untag(ctx, g.Tag, g.ID)
+	return t.Tag(ctx, g.Tag, g.At(), o)
 }
 
 // Restore makes an earlier version the latest.

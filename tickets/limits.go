@@ -45,8 +45,11 @@ func (c Commit) checkLimits() error {
 	return cmp.Or(atMost(MaxPartitions, len(c.Uploads), "uploads"), atMost(MaxPartitions, len(c.Files), "files"), c.checkColumns())
 }
 
-func (p Put) checkLimits() error     { return p.checkColumns() }
-func (d Delete) checkLimits() error  { return atMost(MaxRows, len(d.Keys), "keys") }
+func (p Put) checkLimits() error    { return p.checkColumns() }
+func (d Delete) checkLimits() error { return atMost(MaxRows, len(d.Keys), "keys") }
+func (g Tag) checkLimits() error {
+	return atMost(MaxColumns, len(g.Complete)+len(g.Indexed), "columns")
+}
 func (c Compact) checkLimits() error { return atMost(MaxColumns, len(c.Columns), "columns") }
 
 func (a Alter) checkLimits() error {

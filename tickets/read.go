@@ -44,6 +44,7 @@ type Read struct {
 	Keys    Keys   `json:"keys,omitzero"`
 	Missing string `json:"missing,omitzero"`
 
+	Search  *Search  `json:"search,omitzero"`
 	Pending *Pending `json:"pending,omitzero"`
 	Since   Version  `json:"since,omitzero"`
 
@@ -132,6 +133,9 @@ func (r *Read) Open(ctx context.Context, table *engine.Table) (*engine.Snapshot,
 	if r.Since != (Version{}) {
 		q.Since = new(r.Since.at())
 	}
+	if q.Search, err = r.Search.Decode(); err != nil {
+		return nil, q, err
+	}
 	q.Keys, err = r.Keys.decode(s)
 	return s, q, err
 }
@@ -165,6 +169,9 @@ func (r Read) Split(s *engine.Snapshot, outline *engine.Outline) ([]Read, error)
 		return nil, errs.Invalid("partition_bytes would make %d partitions, more than the limit of %d", n, MaxPartitions)
 	}
 	r.UUID, r.When, r.Partitions, r.PartitionBytes = s.UUID(), When{Version: Version{Number: s.Version()}}, nil, nil
+	if r.Search != nil {
+		return []Read{r}, nil
+	}
 	var tickets []Read
 	if r.Rows != nil || r.Keys != nil {
 		total := int64(len(r.Rows) + len(r.Keys))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func Parse[R Request](data []byte) (R, error) {
 		return request, errs.Invalid("the request has %d bytes, more than the limit of %d", len(data), MaxBytes)
 	}
 	if err := json.Unmarshal(data, &request, json.RejectUnknownMembers(true)); err != nil {
-		return request, errs.Invalid("malformed request: %s", explain(err, reflect.TypeFor[R]()))
+		return request, errs.Invalid("malformed request: %s", explain(err, data, reflect.TypeFor[R]()))
 	}
 	if request.TableName() == "" {
 		return request, errs.Invalid("malformed request: field \"table\" is missing")
@@ -62,15 +63,19 @@ func Encode(v any) ([]byte, error) {
 }
 
 // explain words a decoding error for someone who has never seen the Go types.
-func explain(err error, request reflect.Type) string {
+func explain(err error, data []byte, request reflect.Type) string {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		// Python writes these, and JSON has no such numbers.
+		if word := notFinite.Find(data[min(int(syntax.ByteOffset), len(data)):]); word != nil {
+			return fmt.Sprintf("field %.100q holds %s, where a finite number belongs", dotted(syntax.JSONPointer), word)
+		}
 		return fmt.Sprintf("it is not valid JSON: %v, at byte %d", syntax.Err, syntax.ByteOffset)
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
 		return err.Error()
 	}
-	field := strings.Join(slices.Collect(semantic.JSONPointer.Tokens()), ".")
+	field := dotted(semantic.JSONPointer)
 	switch {
 	case errors.Is(err, json.ErrUnknownName) && !strings.Contains(field, "."):
 		return fmt.Sprintf("unknown field %.100q; the fields are %s", field, strings.Join(fieldNames(request), ", "))
@@ -83,6 +88,10 @@ func explain(err error, request reflect.Type) string {
 	}
 	return fmt.Sprintf("field %.100q must be %s", field, describeType(semantic.GoType))
 }
+
+var notFinite = regexp.MustCompile(`^(NaN|-?Infinity)`)
+
+func dotted(p jsontext.Pointer) string { return strings.Join(slices.Collect(p.Tokens()), ".") }
 
 func fieldNames(t reflect.Type) []string {
 	names := map[string]bool{}

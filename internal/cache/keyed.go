@@ -41,6 +41,18 @@ func Load[T any](ctx context.Context, c *Keyed, key any, load func(context.Conte
 	return value, err
 }
 
+// LoadAlone is Load for long work, which must end with its caller and so is not shared.
+func LoadAlone[T any](ctx context.Context, c *Keyed, key any, load func(context.Context) (T, int, error)) (T, error) {
+	if value, ok := Get[T](c, key); ok {
+		return value, nil
+	}
+	value, size, err := load(ctx)
+	if err == nil {
+		c.Put(key, value, size)
+	}
+	return value, err
+}
+
 // Get returns the value for a key, if the cache has one.
 func Get[T any](c *Keyed, key any) (T, bool) {
 	s, _ := c.entries.GetIfPresent(key)

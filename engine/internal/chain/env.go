@@ -30,6 +30,9 @@ type Env struct {
 	// Spare is bytes that scans of a remote store borrow beyond that.
 	Spare *semaphore.Weighted
 	Lanes *Lanes
+	// Each of the Builds holds at most BuildBytes.
+	Builds     Builds
+	BuildBytes int64
 }
 
 // Format returns the format with a name.

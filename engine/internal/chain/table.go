@@ -52,6 +52,9 @@ func NewTable(env *Env, name string) *Table {
 	return t
 }
 
+// Known returns the latest state that this process has seen. It does no I/O.
+func (t *Table) Known() *manifest.State { return t.known.Load().state }
+
 // Object returns the store's name for a path below the table's directory.
 func (t *Table) Object(path string) string { return t.Name + "/" + path }
 

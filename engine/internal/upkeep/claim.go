@@ -10,32 +10,42 @@ import (
 	"example.com/grebe/store"
 )
 
-// ErrClaimed says that another process is compacting the table.
-var ErrClaimed = errors.New("another process is compacting the table")
+// ErrClaimed says that another process is doing the work.
+var ErrClaimed = errors.New("another process is doing that work on the table")
 
-// A Claim keeps servers from doing the same compaction. It only saves work: two
-// compactions of one version can both commit.
+// A Work is something that can be claimed. It ends the names of its claims.
+type Work string
+
+// The kinds of work.
+const (
+	Compacting Work = ""
+	Indexing   Work = "-index"
+)
+
+// A Claim keeps servers from doing the same upkeep. It only saves work: two
+// compactions or index builds of one version can both commit.
 //
 // Time is cut into terms, and a claim is an empty object named after one. Whoever
 // works holds the present term and the next, so a claim is never found free while
 // it is renewed, and lapses within two terms of a crash.
 type Claim struct {
 	table *chain.Table
+	work  Work
 	held  []int64 // ascending
 }
 
 const term = 5 * time.Minute
 
 // NewClaim returns a claim that holds nothing yet.
-func NewClaim(t *chain.Table) *Claim { return &Claim{table: t} }
+func NewClaim(t *chain.Table, w Work) *Claim { return &Claim{table: t, work: w} }
 
 func termAt(at time.Time) int64 { return at.Unix() / int64(term.Seconds()) }
 
-func claimPath(term int64) string { return fmt.Sprintf("%s/%d", chain.ClaimsDir, term) }
+func (w Work) path(term int64) string { return fmt.Sprintf("%s/%d%s", chain.ClaimsDir, term, w) }
 
-// hold takes or renews the claim, which is cheap unless a new term has begun. A nil
+// Hold takes or renews the claim, which is cheap unless a new term has begun. A nil
 // claim is always held.
-func (c *Claim) hold(ctx context.Context) error {
+func (c *Claim) Hold(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
@@ -45,7 +55,7 @@ func (c *Claim) hold(ctx context.Context) error {
 			continue
 		}
 		// A remote store knows its own write after a lost reply, so "exists" means another's.
-		if err := store.Put(ctx, c.table.Store, c.table.Object(claimPath(term)), nil); errors.Is(err, store.ErrExist) {
+		if err := store.Put(ctx, c.table.Store, c.table.Object(c.work.path(term)), nil); errors.Is(err, store.ErrExist) {
 			return ErrClaimed
 		} else if err != nil {
 			return err
@@ -58,7 +68,7 @@ func (c *Claim) hold(ctx context.Context) error {
 // Release gives up the claim. If that fails it lapses, and cleanup deletes it.
 func (c *Claim) Release(ctx context.Context) {
 	for _, term := range c.held {
-		_ = c.table.Store.Delete(context.WithoutCancel(ctx), c.table.Object(claimPath(term)))
+		_ = c.table.Store.Delete(context.WithoutCancel(ctx), c.table.Object(c.work.path(term)))
 	}
 	c.held = nil
 }
@@ -67,5 +77,5 @@ func (c *Claim) Release(ctx context.Context) {
 func lapsed(path string, now time.Time) bool {
 	var term int64
 	_, err := fmt.Sscanf(path, chain.ClaimsDir+"/%d", &term)
-	return err == nil && claimPath(term) == path && term < termAt(now)
+	return err == nil && (Compacting.path(term) == path || Indexing.path(term) == path) && term < termAt(now)
 }

@@ -124,7 +124,7 @@ func (r *round) run(ctx context.Context) (*manifest.Entry, error) {
 		jobs = r.task.share(jobs)
 	}
 	if len(jobs) > 0 && r.Claim != nil && r.Claim.held == nil {
-		return nil, cmp.Or(r.Claim.hold(ctx), errReplan)
+		return nil, cmp.Or(r.Claim.Hold(ctx), errReplan)
 	}
 	r.edit.Base = r.view.State.Version
 	err = r.Table.WithSidecar(ctx, chain.StatsDir, r.id, func(sink manifest.Sink) error {
@@ -203,7 +203,7 @@ func (r *round) rewrite(ctx context.Context, sink manifest.Sink, j job) error {
 	}
 	ids := j.rows.ManyIterator()
 	err = r.view.Each(ctx, packed.Scan{Columns: columns, Set: j.rows}, func(batch arrow.RecordBatch) error {
-		if err := r.Claim.hold(ctx); err != nil {
+		if err := r.Claim.Hold(ctx); err != nil {
 			return err
 		}
 		if r.Pace != nil {

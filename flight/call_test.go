@@ -80,7 +80,7 @@ func TestEveryActionNeedsItsRight(t *testing.T) {
 	}
 	needs := map[string]auth.Right{
 		"describe": auth.Read, "versions": auth.Read,
-		"commit": auth.Write, "delete": auth.Write, "tag": auth.Write, "uploads": auth.Write,
+		"commit": auth.Write, "delete": auth.Write, "tag": auth.Write, "uploads": auth.Write, "index": auth.Write,
 		"alter": auth.Admin, "restore": auth.Admin, "drop": auth.Admin, "compact": auth.Admin, "gc": auth.Admin, "verify": auth.Admin,
 	}
 	for _, a := range actions {
@@ -88,6 +88,8 @@ func TestEveryActionNeedsItsRight(t *testing.T) {
 	}
 	check("tag", `{"table": "t", "name": "a", "replace": true}`, auth.Admin)
 	check("tag", `{"table": "t", "name": "a", "delete": true}`, auth.Admin)
+	check("index", `{"table": "t", "column": "a", "replace": true}`, auth.Admin)
+	check("index", `{"table": "t", "column": "a", "drop": true}`, auth.Admin)
 }
 
 // ADBC's Flight SQL driver authenticates through this method of the Go client.

@@ -1,9 +1,11 @@
 package flight
 
 import (
+	"context"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/go-json-experiment/json"
 
 	"example.com/grebe/internal/auth"
 	"example.com/grebe/internal/errs"
@@ -95,4 +97,28 @@ func (c *call) sendResult(result any) error {
 		return err
 	}
 	return c.SendMsg(&flight.Result{Body: body})
+}
+
+// Follow is [Do] for an action that may report its progress before its result.
+func Follow[R any](ctx context.Context, c *Client, a tickets.Action[R], hear func(tickets.Progress)) (result R, err error) {
+	body, err := tickets.Encode(a)
+	if err != nil {
+		return result, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.flight.DoAction(ctx, &flight.Action{Type: a.Name(), Body: body})
+	for err == nil {
+		var reply *flight.Result
+		if reply, err = stream.Recv(); err != nil {
+			break
+		}
+		var p tickets.Progress
+		if json.Unmarshal(reply.Body, &p, json.RejectUnknownMembers(true)) != nil {
+			err = json.Unmarshal(reply.Body, &result)
+			break
+		}
+		hear(p)
+	}
+	return result, err
 }

@@ -30,7 +30,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	root.AddCommand(serveCommand(), tokenCommand(), tablesCommand(), describeCommand(), logCommand(), uploadsCommand(),
 		readCommand("head"), readCommand("read"), putCommand(), commitCommand(), deleteCommand(), alterCommand(),
-		tagCommand(), restoreCommand(), dropCommand(), compactCommand(), gcCommand(), verifyCommand())
+		tagCommand(), restoreCommand(), dropCommand(), compactCommand(), gcCommand(), verifyCommand(),
+		searchCommand(), indexCommand(), indexesCommand(), promoteCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -12,6 +12,7 @@ from grebe._scanner import Scanner
 from grebe._stream import LAST_ROW, ROW_ID
 
 _FIRST_ROWS = 2048
+_SPARSE = 8
 _SMALL_PARTS, _SMALL_BYTES = 8, 2 << 20
 _PART_BYTES = 8 << 20
 _STRETCH_BYTES = 4 << 30
@@ -21,8 +22,8 @@ _THREADS = max(2, min(os.cpu_count() or 1, 6))
 def batches(scanner: Scanner) -> Iterator[pa.RecordBatch]:
     """Yield the rows of a pinned scan of named columns in order, perhaps with `_row_id` after them.
 
-    One call brings the first rows, which are all that a lookup or a LIMIT needs. The rest come in
-    parts, of which more are read at once as more are used.
+    One call brings the first rows, which are all that a lookup or a LIMIT needs. If many follow,
+    they come in parts, of which more are read at once as more are used.
     """
     columns, rows, last = scanner._request["columns"], 0, 0
     for batch in scanner._with(
@@ -30,8 +31,16 @@ def batches(scanner: Scanner) -> Iterator[pa.RecordBatch]:
     ).to_batches():
         rows, last = rows + len(batch), batch[ROW_ID][-1].as_py()
         yield batch
-    if rows == _FIRST_ROWS:
-        yield from _read_ahead(_parts(scanner._with(ranges=[(last + 1, LAST_ROW)])))
+    if rows < _FIRST_ROWS:
+        return
+    rest = scanner._with(ranges=[(last + 1, LAST_ROW)])
+    # Parts are cut before the filter, and cost a call each, which a small result does not repay.
+    selective = rest._request.get("filter") and last > _SPARSE * rows
+    unfiltered = {**rest._request, "filter": None}  # With a filter, the server gives no size.
+    if selective or rest._channel.plan(unfiltered).total_bytes <= _SMALL_PARTS * _SMALL_BYTES:
+        yield from rest.to_batches()
+    else:
+        yield from _read_ahead(_parts(rest))
 
 
 def _parts(scanner: Scanner) -> Iterator[Scanner]:

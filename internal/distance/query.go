@@ -82,6 +82,12 @@ func (q *Query) Space() Space { return q.space }
 // Vector returns the query's first vector. Callers must not change it.
 func (q *Query) Vector() []float32 { return q.vectors[0].narrow }
 
+// Bits returns the first vector of a Hamming query. Callers must not change it.
+func (q *Query) Bits() []byte { return q.vectors[0].bits }
+
+// Length returns the Euclidean length of the query's first vector.
+func (q *Query) Length() float64 { return q.vectors[0].norm }
+
 // Rows sets dst[i] to the distance from the query's first vector to the i-th
 // vector in rows, which must hold len(dst) of them back to back.
 func (q *Query) Rows(dst []float32, rows []byte) { q.space.measure(dst, &q.vectors[0], rows) }

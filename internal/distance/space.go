@@ -6,6 +6,8 @@
 package distance
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -120,3 +122,23 @@ func (s Space) Check() error {
 
 // RowSize returns the bytes of one vector.
 func (s Space) RowSize() int { return s.Dim * s.Element.Size() }
+
+func (s Space) String() string { return fmt.Sprintf("%s over %d × %s", s.Metric, s.Dim, s.Element) }
+
+// Measurable reports whether a vector is finite and, for cosine, not zero.
+func (s Space) Measurable(vector []byte) bool {
+	zero, size := true, s.Element.Size()
+	for i := range s.Dim {
+		var narrow [1]float32
+		s.Element.Widen(narrow[:], vector[i*size:])
+		x := float64(narrow[0])
+		if s.Element == Float64 {
+			x = arrow.GetData[float64](vector)[i]
+		}
+		if math.IsNaN(x - x) {
+			return false
+		}
+		zero = zero && x == 0
+	}
+	return !zero || s.Metric != Cosine
+}

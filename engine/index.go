@@ -70,11 +70,14 @@ func (s *Snapshot) Indexes(ctx context.Context) ([]IndexInfo, error) {
 		if err != nil {
 			return nil, s.explain(ctx, err)
 		}
-		unindexed := int64(c.Unindexed.GetCardinality())
-		infos = append(infos, IndexInfo{
+		info := IndexInfo{
 			Column: c.Values.Field.Name, Type: x.Type, Metric: x.Metric, Params: jsontext.Value(x.Params), Segments: len(c.Served), Bytes: c.Bytes(),
-			Indexed: state.Rows - int64(c.Unwritten.GetCardinality()) - unindexed, Unindexed: unindexed,
-		})
+			Unindexed: int64(c.Unindexed.GetCardinality()),
+		}
+		for _, served := range c.Served {
+			info.Indexed += int64(served.Rows.GetCardinality())
+		}
+		infos = append(infos, info)
 	}
 	return infos, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/engine/internal/search"
+	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/index"
 	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/errs"
@@ -43,9 +44,9 @@ const (
 // The schema metadata under which a search counts the table's rows in which a column
 // that it ranks by is unwritten, stale, or not in the index that it used.
 const (
-	UnwrittenKey = "grebe.unwritten"
-	StaleKey     = "grebe.stale"
-	UnindexedKey = "grebe.unindexed"
+	UnwrittenKey = stage.UnwrittenKey
+	StaleKey     = stage.StaleKey
+	UnindexedKey = stage.UnindexedKey
 )
 
 // PointOf returns the query of a vector, or for a column of multi-vectors, of several.

@@ -33,6 +33,11 @@ func (h *history) check(want *table) {
 	for range 3 {
 		c.checkRandomQuery()
 	}
+	for _, column := range want.columns {
+		if column.isVector() {
+			c.checkSearch(column)
+		}
+	}
 	c.checkChanges(pick(h.dice, slices.DeleteFunc(h.retained(), func(t *table) bool { return t.version > want.version })...))
 }
 
@@ -65,6 +70,7 @@ func (c comparison) checkDescription() {
 		tags[name] = tagged.version
 	}
 	require.Equal(c.t, tags, d.Tags)
+	c.checkIndexes(d)
 	for i, column := range c.want.columns {
 		want := d.Columns[i]
 		want.Unwritten, want.Stale, want.Producers = 0, 0, map[string]int64{}

@@ -55,6 +55,7 @@ func TestRandomHistories(t *testing.T) {
 		"append ok", "backfill ok", "upsert ok", "overwrite ok", "commit ok", "delete ok", "alter ok", "tag ok", "restore ok",
 		"drop ok", "gc ok", "log compact", "log fold", "backfill conflict", "append already exists",
 		"backfill outcome unknown", "compact injected store fault", "spilled files", "spilled writes", "spilled log", "kept",
+		"log index", "partly indexed",
 	} {
 		require.Positive(t, outcomes[outcome], "%q never happened: %v", outcome, outcomes)
 	}
@@ -146,6 +147,7 @@ func (h *history) compactInBackground() (stop func()) {
 	db := h.world.NewServer(h.options()).DB
 	var running sync.WaitGroup
 	running.Go(func() { db.CompactInBackground(ctx, 10*time.Millisecond, 1<<30, slog.New(slog.DiscardHandler)) })
+	running.Go(func() { db.IndexInBackground(ctx, 10*time.Millisecond, slog.New(slog.DiscardHandler)) })
 	return func() {
 		cancel()
 		running.Wait()

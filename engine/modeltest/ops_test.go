@@ -42,7 +42,7 @@ func (h *history) mix() []func(*op) bool {
 	}
 	return slices.Concat(slices.Repeat([]func(*op) bool{h.write}, 100),
 		times(24, h.commit), times(24, h.delete), times(14, h.alter), times(8, h.tag), times(2, h.restore), times(1, h.drop),
-		times(16, h.compact), times(8, h.gc))
+		times(16, h.compact), times(8, h.gc), times(30, h.index))
 }
 
 // newOp makes up an op that suits the latest version.

@@ -10,6 +10,8 @@ import (
 	"example.com/grebe/codecs"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/index"
+	"example.com/grebe/index/hnsw"
+	"example.com/grebe/index/ivf"
 	"example.com/grebe/internal/distance"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
@@ -17,13 +19,25 @@ import (
 
 // A vectorKind is an index of dense vectors.
 type vectorKind struct {
-	maxRows int64
+	// maxRows is the most rows of a segment that is built in so much memory.
+	maxRows func(space distance.Space, memory int64) int64
 	check   func(distance.Space) error
 	write   func(context.Context, io.Writer, index.Source, index.VectorOptions) (codecs.Seal, error)
 	open    func(context.Context, codecs.File) (vectorSegment, error)
 	// memory, if the index is searched only when it is resident, is what so many rows need.
 	memory func(space distance.Space, rows int64) int64
 }
+
+var (
+	ivfKind = vectorKind{
+		check: ivf.Check, write: ivf.Build, open: opening(ivf.Open),
+		maxRows: func(distance.Space, int64) int64 { return 4 << 20 },
+	}
+	hnswKind = vectorKind{
+		check: hnsw.Check, write: hnsw.Build, open: opening(hnsw.Open), memory: hnsw.Memory,
+		maxRows: func(space distance.Space, memory int64) int64 { return min(max(hnsw.MaxRows(space, memory), 1), 1<<20) },
+	}
+)
 
 type vectorSegment interface {
 	index.VectorSegment
@@ -71,16 +85,16 @@ func residentRoom(v packed.View) int64 { return v.Table.Data.Size() / 8 * 7 }
 
 func (k vectorKind) segmentRows(ctx context.Context, c *Column) (int64, error) {
 	space, err := k.space(ctx, c)
-	if err != nil || k.memory == nil {
-		return k.maxRows, err
+	if err != nil {
+		return 0, err
+	}
+	rows := k.maxRows(space, c.Table.BuildBytes)
+	if k.memory == nil {
+		return rows, nil
 	}
 	if need := k.memory(space, c.State.Rows-size(c.Unwritten)); need > residentRoom(c.View) {
 		return 0, errs.Invalid("its %s index needs %s of memory, and the cache has room for %s: enlarge the cache, or use ivf",
 			c.Index.Type, humanize.IBytes(uint64(need)), humanize.IBytes(uint64(residentRoom(c.View))))
-	}
-	rows := k.maxRows
-	for rows > 1024 && k.memory(space, rows) > c.Table.BuildBytes/4*3 {
-		rows = rows / 8 * 7
 	}
 	return rows, nil
 }

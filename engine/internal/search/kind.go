@@ -28,7 +28,10 @@ type kind interface {
 	build(ctx context.Context, c *Column, w io.Writer, rows index.Source, progress index.Progress) (codecs.Seal, error)
 }
 
-var kinds = map[string]kind{}
+var kinds = map[string]kind{
+	"ivf":  ivfKind,
+	"hnsw": hnswKind,
+}
 
 // defaultKinds are tried in turn when no type is named. The first that takes the column wins.
 var defaultKinds = []string{"ivf", "sparse", "text", "sorted"}

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -61,7 +62,7 @@ func (n *nearest) rank(ctx context.Context, in *Scope, k int) ([][]index.Hit, er
 	probes = slices.DeleteFunc(probes, func(p probe) bool { return p.segment == nil })
 	hits := make([][]index.Hit, len(tops))
 	return hits, inParallel(len(tops), n.column.Table.Store.Remote(), func(i int) error {
-		err := n.refine(ctx, probes, n.queries[i], k, tops[i])
+		err := cmp.Or(ctx.Err(), n.refine(ctx, probes, i, k, tops[i]))
 		hits[i] = tops[i].Hits()
 		return err
 	})
@@ -94,15 +95,19 @@ func (n *nearest) open(ctx context.Context, in *Scope, k int) ([]probe, error) {
 	})
 }
 
-// refine measures the rows that the segments propose for a query.
-func (n *nearest) refine(ctx context.Context, probes []probe, query *distance.Query, k int, top *index.TopK) error {
+// refine measures the rows that the segments propose for the nth query.
+func (n *nearest) refine(ctx context.Context, probes []probe, nth, k int, top *index.TopK) error {
 	if len(probes) == 0 {
 		return nil
 	}
-	proposed := make([][]int64, len(probes))
+	query, proposed := n.queries[nth], make([][]int64, len(probes))
 	err := n.column.Table.Wave(len(probes), func(i int) (err error) {
-		if err = ctx.Err(); err == nil {
-			proposed[i], err = probes[i].segment.Candidates(ctx, index.VectorQuery{Vector: query, K: k, Effort: n.Effort, Allowed: probes[i].Allowed})
+		q := index.VectorQuery{Vector: query, K: k, Effort: n.Effort, Allowed: probes[i].Allowed}
+		if space := probes[i].segment.Space(); space != query.Space() { // The column has been widened since.
+			q.Vector, err = space.Query(n.Queries[nth]...)
+		}
+		if err == nil {
+			proposed[i], err = probes[i].segment.Candidates(ctx, q)
 		}
 		return err
 	})

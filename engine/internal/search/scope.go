@@ -84,7 +84,7 @@ func (c *Column) scope(ctx context.Context, among Selection) (*Scope, error) {
 				share.Allowed = index.Only(served.Rows)
 			}
 			if share.Len > 0 {
-				s.Shares, bytes = append(s.Shares, share), bytes+footprint(served.Rows)
+				s.Shares, bytes = append(s.Shares, share), bytes+max(footprint(served.Rows), share.Allowed.Footprint())
 			}
 		}
 		return s, bytes, nil

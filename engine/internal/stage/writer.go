@@ -288,8 +288,15 @@ const (
 	UUIDKey    = "grebe.uuid"
 )
 
+// The schema metadata under which a search counts unwritten, stale and unindexed rows.
+const (
+	UnwrittenKey = "grebe.unwritten"
+	StaleKey     = "grebe.stale"
+	UnindexedKey = "grebe.unindexed"
+)
+
 // metadata returns what was sent, less what describes columns that are not
-// stored or the version that the rows came from.
+// stored or the read that the rows came from.
 func (w *Writer) metadata() arrow.Metadata {
 	sent := pandas.Edit(w.sent.Metadata(), func(name string) string {
 		if w.find(name) == nil {
@@ -299,7 +306,7 @@ func (w *Writer) metadata() arrow.Metadata {
 	})
 	var keys, values []string
 	for i, key := range sent.Keys() {
-		if key != VersionKey && key != UUIDKey {
+		if !slices.Contains([]string{VersionKey, UUIDKey, UnwrittenKey, StaleKey, UnindexedKey}, key) {
 			keys, values = append(keys, key), append(values, sent.Values()[i])
 		}
 	}

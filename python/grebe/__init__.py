@@ -9,6 +9,7 @@ from grebe._columns import to_numpy
 from grebe._connection import Connection, connect
 from grebe._loader import Loader
 from grebe._scanner import Scanner
+from grebe._search import Sparse, Text, Vector
 from grebe._sql import identifier, literal, where
 from grebe._table import Table
 from grebe._write import Commit
@@ -44,10 +45,13 @@ __all__ = [
     "Loader",
     "NotFoundError",
     "Scanner",
+    "Sparse",
     "Table",
+    "Text",
     "UnavailableError",
     "UnknownOutcomeError",
     "UnsupportedError",
+    "Vector",
     "attach",
     "connect",
     "identifier",

@@ -32,6 +32,7 @@ from grebe.errors import (
 
 T = TypeVar("T")
 Request = Mapping[str, Any]
+Hear = Callable[[float], None] | None
 
 # In the middle of a stream pyarrow raises a plain OSError.
 FLIGHT_ERRORS = (pa.ArrowException, OSError)
@@ -183,13 +184,21 @@ class Channel:
                 retry = retry or Retry(self, id)
                 retry.wait(error)
 
-    def action(self, name: str, request: Request) -> dict[str, Any]:
+    def action(self, name: str, request: Request, hear: Hear = None) -> dict[str, Any]:
+        """Return an action's result. `hear` is told what share is done, if the action reports that."""
         action = flight.Action(name, encode(request))
-        (result,) = self.call(lambda c: list(c.do_action(action, self.options)), request.get("id"))
-        return dict(json.loads(result.body.to_pybytes()))
 
-    def mutate(self, name: str, request: Request) -> dict[str, Any]:
-        return self.action(name, {**request, "id": request.get("id") or new_id()})
+        def attempt(client: flight.FlightClient) -> dict[str, Any]:
+            for message in client.do_action(action, self.options):
+                result = dict(json.loads(message.body.to_pybytes()))
+                if hear and "done" in result:
+                    hear(result["done"])
+            return result
+
+        return self.call(attempt, request.get("id"))
+
+    def mutate(self, name: str, request: Request, hear: Hear = None) -> dict[str, Any]:
+        return self.action(name, {**request, "id": request.get("id") or new_id()}, hear)
 
     def schema(self, request: Request) -> pa.Schema:
         return self.call(lambda c: c.get_schema(command(request), self.options)).schema

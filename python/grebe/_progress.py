@@ -32,6 +32,9 @@ class Progress:
         if self._shown:
             self._draw("\n")
 
+    def reach(self, rows: int) -> None:
+        self.advance(rows - self._done)
+
     def advance(self, rows: int) -> None:
         self._done += rows
         if self._enabled is False or time.monotonic() < self._due:

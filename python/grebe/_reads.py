@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from grebe import _shared, _view
+from grebe import _search, _shared, _view
 from grebe._channel import Channel
 from grebe._loader import Loader, LoaderOptions
 from grebe._scanner import Scanner
-from grebe._stream import ROW_ID, version_of
+from grebe._stream import ROW_ID, Stream, version_of
 from grebe.errors import InvalidError
 
 if TYPE_CHECKING:
@@ -48,8 +48,10 @@ def check_options(given: Any, known: Any) -> None:
 
 
 class Reads:
-    def __init__(self, channel: Channel, name: str, pinned: int | None = None) -> None:
-        self._channel, self._pinned = channel, pinned
+    def __init__(
+        self, channel: Channel, name: str, pinned: int | None = None, following: str | None = None
+    ) -> None:
+        self._channel, self._pinned, self._following = channel, pinned, following
         self.name = name
 
     def __repr__(self) -> str:
@@ -69,7 +71,7 @@ class Reads:
         return self.scanner().__arrow_c_stream__(requested_schema)
 
     def _request(self, **fields: Any) -> dict[str, Any]:
-        return {"table": self.name, "version": self._pinned, **fields}
+        return {"table": self.name, "version": self._pinned or self._following, **fields}
 
     @property
     def schema(self) -> pa.Schema:
@@ -83,10 +85,14 @@ class Reads:
     def checkout(self, version: Version | None = None, *, as_of: datetime.datetime | None = None) -> Self:
         """Return the table pinned to a version, tag or time; by default to its present version."""
         if version is None and as_of is None:
-            version = self._pinned
+            version = self._pinned or self._following
         # A time with no zone is local, as everywhere in Python.
         request = self._request(version=version, as_of=as_of and as_of.astimezone(), columns=[])
         return type(self)(self._channel, self.name, version_of(self._channel.schema(request)))
+
+    def follow(self, tag: str) -> "Reads":
+        """Return a view for serving, each of whose reads is of the version that a tag names at the time."""
+        return Reads(self._channel, self.name, following=tag)
 
     def scanner(self, columns: Names | None = None, **options: Unpack[ScanOptions]) -> Scanner:
         """Describe a scan, which returns rows in row-ID order."""
@@ -157,6 +163,37 @@ class Reads:
         request[by] = values
         return _shared.take(self._channel, request, len(values) if isinstance(values, Sized) else 0)
 
+    def search(
+        self,
+        query: Any,
+        column: str | None = None,
+        *,
+        k: int = 10,
+        columns: Names | None = None,
+        filter: str | None = None,
+        batch: bool = False,
+        fusion: Literal["rrf", "weights"] | None = None,
+        depth: int | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """Return the best k rows that pass the filter, best first, with `_distance` or `_score`.
+
+        Args:
+            query: A vector, a text, or a sparse vector as a dict, with its `column` and options. The column
+                can be left out, for one more round trip, if only one suits. Or a `grebe.Vector`, `Sparse`
+                or `Text`, or a list of those to fuse.
+            batch: Each query is a list of queries, and `_query` numbers the rows.
+        """
+        if (by := _search.rankings(query)) is None:
+            kind = _search.kind_of(query, batch)
+            by = [kind(column or _search.only_column(self.schema, kind), query, **options)]
+        elif column is not None or options:
+            raise InvalidError("give the column and the options to each grebe.Vector, Sparse or Text")
+        search = _search.request(by, batch, k=k, fusion=fusion, depth=depth)
+        return Stream(
+            self._channel, self._request(columns=names(columns), filter=filter, search=search)
+        ).read_all()
+
     def changes(self, since: Version, columns: Names = ()) -> pa.Table:
         """Return `_row_id`, `_change` and `_columns` of the rows that changed, and any other columns."""
         return self.to_table([ROW_ID, "_change", "_columns", *(names(columns) or ())], since=since)
@@ -172,6 +209,10 @@ class Reads:
     def describe(self) -> dict[str, Any]:
         """Return the version's size, key, groups and tags, and each column's coverage by producer."""
         return self._channel.action("describe", self._request())
+
+    def indexes(self) -> list[dict[str, Any]]:
+        """Return each index's column, type and settings, and how many rows it has and lacks."""
+        return list(self.describe()["indexes"])
 
     def tags(self) -> dict[str, int]:
         return dict(self.describe()["tags"])

@@ -58,7 +58,7 @@ class Stream:
     def _remainder(self, delivered: int) -> tuple[Request, int]:
         """Return a request at the same version, and how many of its rows were already delivered."""
         request: dict[str, Any] = {**self._request, "version": version_of(self.schema), "as_of": None}
-        if not delivered or request.get("rows") is not None or request.get("keys") is not None:
+        if not delivered or any(request.get(picks) is not None for picks in ("rows", "keys", "search")):
             return request, delivered
         # A scan is in row-ID order, so its IDs alone say where it had got to.
         start = 0

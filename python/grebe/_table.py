@@ -1,6 +1,7 @@
 """A table, and the ways to change it."""
 
 import datetime
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
@@ -10,7 +11,9 @@ import pyarrow as pa
 from grebe import _backfill, _write
 from grebe._backfill import BackfillOptions, BackfillResult, Function
 from grebe._convert import Data, to_arrow
+from grebe._progress import Progress
 from grebe._reads import Names, Reads, Version, check_options, names
+from grebe._search import IndexOptions
 from grebe._stream import UUID_KEY, VERSION_KEY
 from grebe._write import Commit, Mode, OnConflict, ReadVersion, WriteOptions
 from grebe.errors import InvalidError, NotFoundError
@@ -204,12 +207,58 @@ class Table(Reads):
         version = self._pinned if version is None else version
         return self._mutate("tag", name=name, version=version, replace=replace, id=id)
 
+    def promote(
+        self,
+        tag: str,
+        *,
+        complete: Names = (),
+        indexed: Names = (),
+        tolerance: int = 0,
+        wait: datetime.timedelta | None = None,
+        id: str | None = None,
+    ) -> Commit:
+        """Move a tag to this version if it is ready to serve, and otherwise raise ConflictError.
+
+        Args:
+            complete: Columns that must have no unwritten or stale rows.
+            indexed: Columns that must also have an index, and no rows that it lacks.
+            tolerance: How many rows may fall short.
+            wait: How long to wait for the latest version to be ready.
+        """
+        ready: dict[str, Any] = {
+            "complete": names(complete),
+            "indexed": names(indexed),
+            "tolerance": tolerance,
+        }
+        ready["wait_seconds"] = _seconds("wait", wait)
+        return self._mutate("tag", name=tag, version=self._pinned, replace=True, id=id, **ready)
+
     def untag(self, name: str, *, id: str | None = None) -> Commit:
         return self._mutate("tag", name=name, delete=True, id=id)
 
     def restore(self, version: Version | None = None, *, id: str | None = None) -> Commit:
         """Make an earlier version, by default the pinned one, the latest."""
         return self._mutate("restore", version=self._pinned if version is None else version, id=id)
+
+    def create_index(
+        self, column: str, type: str | None = None, **options: Unpack[IndexOptions]
+    ) -> dict[str, Any]:
+        """Index a column, or bring its index up to date, which the server also does by itself.
+
+        Args:
+            type: "ivf" or "hnsw" for dense vectors, "sparse", "text", "bitmap" or "sorted".
+                By default it follows from the column's type.
+        """
+        check_options(options, IndexOptions)
+        self._require_latest("index")
+        request = {"table": self.name, "column": column, "type": type, **options, "progress": True}
+        rows = functools.cache(self.count_rows)
+        with Progress(f"indexing {column}", rows, self._channel.progress) as bar:
+            return self._channel.mutate("index", request, lambda done: bar.reach(round(done * rows())))
+
+    def drop_index(self, column: str, type: str | None = None, *, id: str | None = None) -> Commit:
+        self._require_latest("drop an index")
+        return self._mutate("index", column=column, type=type, drop=True, id=id)
 
     def compact(
         self,
@@ -233,10 +282,14 @@ class Table(Reads):
         """Delete versions superseded over `retain` ago, 7 days by default, and unused files."""
         request: dict[str, Any] = {"table": self.name, "dry_run": dry_run}
         for name, period in (("retain", retain), ("retain_jobs", retain_jobs)):
-            if not isinstance(period, datetime.timedelta | None):
-                raise InvalidError(f"{name} must be a datetime.timedelta, not {period!r}")
-            request[f"{name}_seconds"] = None if period is None else period.total_seconds()
+            request[f"{name}_seconds"] = _seconds(name, period)
         return self._channel.mutate("gc", request)
+
+
+def _seconds(name: str, period: datetime.timedelta | None) -> float | None:
+    if not isinstance(period, datetime.timedelta | None):
+        raise InvalidError(f"{name} must be a datetime.timedelta, not {period!r}")
+    return None if period is None else period.total_seconds()
 
 
 def _type_names(types: Types | None) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Unpack
 
 import pyarrow as pa
@@ -11,11 +11,12 @@ import ray
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.data.expressions import Expr
 
-from grebe import _compaction, _ray_filters, _ray_tasks, _shared
+from grebe import _ray_filters, _ray_tasks, _shared, _upkeep
 from grebe._convert import to_arrow
 from grebe._distributed import DistributedWrite
 from grebe._reads import Names, ScanOptions
 from grebe._scanner import MAX_PARTITIONS, Scanner
+from grebe._search import IndexOptions
 from grebe._sql import conjunction
 from grebe._table import Table
 from grebe._write import Commit, Mode, ReadVersion, WriteOptions
@@ -80,8 +81,24 @@ def compact(
     table: Table, columns: Names | None = None, *, full: bool = False, tasks: int = 64
 ) -> dict[str, Any]:
     """Compact a table in at most so many Ray tasks, spread over the servers."""
-    task = ray.remote(_compaction.Task.run)
-    return _compaction.run(table, columns, full, tasks, lambda todo: ray.get([task.remote(t) for t in todo]))
+    return _upkeep.compact(table, columns, full, tasks, _spread)
+
+
+def create_index(
+    table: Table,
+    column: str,
+    type: str | None = None,
+    *,
+    tasks: int | None = None,
+    **options: Unpack[IndexOptions],
+) -> dict[str, Any]:
+    """Build an index in at most so many Ray tasks, by default one for each 500,000 rows."""
+    return _upkeep.create_index(table, column, type, options, tasks, _spread)
+
+
+def _spread(todo: Sequence[_upkeep.Task]) -> list[_upkeep.Report]:
+    task = ray.remote(_upkeep.Task.run)
+    return ray.get([task.remote(t) for t in todo])
 
 
 class Datasource(ray.data.Datasource):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
@@ -10,10 +10,11 @@ from pyspark.sql import datasource as spark
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DecimalType, StructType
 
-from grebe import _compaction, _spark_filters, _spark_options, _spark_types
+from grebe import _spark_filters, _spark_options, _spark_types, _upkeep
 from grebe._distributed import DistributedWrite
 from grebe._reads import Names
 from grebe._scanner import Scanner
+from grebe._search import IndexOptions
 from grebe._sql import conjunction
 from grebe._table import Table
 from grebe._write import Mode, WriteOptions
@@ -35,11 +36,24 @@ def compact(
     session: SparkSession, table: Table, columns: Names | None = None, *, full: bool = False, tasks: int = 64
 ) -> dict[str, Any]:
     """Compact a table in at most so many Spark tasks, spread over the servers."""
+    return _upkeep.compact(table, columns, full, tasks, _spreader(session))
 
-    def spread(todo: Sequence[_compaction.Task]) -> list[_compaction.Report]:
-        return session.sparkContext.parallelize(todo, len(todo)).map(_compaction.Task.run).collect()
 
-    return _compaction.run(table, columns, full, tasks, spread)
+def create_index(
+    session: SparkSession,
+    table: Table,
+    column: str,
+    type: str | None = None,
+    *,
+    tasks: int | None = None,
+    **options: Unpack[IndexOptions],
+) -> dict[str, Any]:
+    """Build an index in at most so many Spark tasks, by default one for each 500,000 rows."""
+    return _upkeep.create_index(table, column, type, options, tasks, _spreader(session))
+
+
+def _spreader(session: SparkSession) -> _upkeep.Spread:
+    return lambda todo: session.sparkContext.parallelize(todo, len(todo)).map(_upkeep.Task.run).collect()
 
 
 class DataSource(spark.DataSource):

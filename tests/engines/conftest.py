@@ -100,6 +100,20 @@ def example(capsys):
 
 
 @pytest.fixture
+def indexes(t):
+    """Check a function that creates an index."""
+
+    def check(create_index):
+        report = create_index(t, "vector", metric="dot", tasks=3)
+        assert (report["tasks"], report["rows"], report["type"]) == (3, 100, "ivf")
+        assert [(x["metric"], x["segments"], x["unindexed"]) for x in t.indexes()] == [("dot", 3, 0)]
+        assert t.search([1] * 4, "vector", k=2)["id"].to_pylist() == [99, 98]
+        assert create_index(t, "vector")["tasks"] == 0
+
+    return check
+
+
+@pytest.fixture
 def compacts(t):
     """Check a function that compacts a table of many small files, in two groups."""
 

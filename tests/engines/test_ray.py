@@ -178,6 +178,10 @@ def test_compaction_runs_as_tasks(compacts):
     compacts(grebe.ray.compact)
 
 
+def test_an_index_is_built_by_tasks(indexes):
+    indexes(grebe.ray.create_index)
+
+
 def test_the_read_version_survives_a_union(t):
     rows = ray.data.from_arrow(pa.table({"id": [-1], "caption": ["new"]})).union(
         grebe.ray.read(t, ["id", "caption"])

@@ -220,6 +220,10 @@ def test_compaction_runs_as_tasks(spark, compacts):
     compacts(functools.partial(grebe.spark.compact, spark))
 
 
+def test_an_index_is_built_by_tasks(spark, indexes):
+    indexes(functools.partial(grebe.spark.create_index, spark))
+
+
 def test_sparks_own_parquet_files_become_a_column(spark, t, load, server):
     output = server.store / t.name / "_files" / "job"
     rows = load(columns="_row_id, id").repartition(3)

@@ -74,7 +74,7 @@ func (b *builder) encode(ctx context.Context, src index.Source, trial *dense.Tri
 			measure(c)
 			for i, ordinal := range c.Ordinals {
 				id := uint32(ordinal)
-				*g.node(id) = node{size: encode(g.point(id).codes, c.Vector(i)).size, lift: c.Lifts[i], row: c.Offsets[i], levels: 1}
+				*g.node(id) = node{size: encode(g.point(id).codes, c.Vector(i), c.Lifts[i]).size, row: c.Offsets[i], levels: 1}
 			}
 		}
 	}})
@@ -135,13 +135,11 @@ func (b *builder) calibrate(ctx context.Context, trial *dense.Trial, held []uint
 	most, width := b.Len()/visitsPerStop+1, dense.TrialK
 	for rung := range trial.Rungs() {
 		low := width - 1 // too narrow
-		enough := func(width int) bool {
-			if width >= most || err != nil {
-				return true
+		enough := func(width int) (ok bool) {
+			if width < most && err == nil {
+				ok, err = b.try(ctx, trial, held, rung, width)
 			}
-			var missed float64
-			missed, err = b.try(ctx, trial, held, rung, width)
-			return missed <= trial.Misses()
+			return ok || width >= most || err != nil
 		}
 		for !enough(width) {
 			low, width = width, 2*width
@@ -158,14 +156,14 @@ func (b *builder) calibrate(ctx context.Context, trial *dense.Trial, held []uint
 	return ladder, err
 }
 
-// try returns the share of true neighbours that a beam misses.
-func (b *builder) try(ctx context.Context, trial *dense.Trial, held []uint32, rung, width int) (float64, error) {
+// try reports whether a beam misses few enough of the true neighbours.
+func (b *builder) try(ctx context.Context, trial *dense.Trial, held []uint32, rung, width int) (bool, error) {
 	var missed, wanted atomic.Int64
 	err := dense.Parallel(ctx, len(trial.Queries), func() func(int) {
-		w, codes := walker{lifted: true}, make([]int8, b.Dim)
+		w, codes := walker{}, make([]int8, b.Dim)
 		w.use(b.graph)
 		return func(q int) {
-			to := encode(codes, trial.Queries[q].Vector)
+			to := encode(codes, trial.Queries[q].Vector, 0)
 			w.explore(to, w.descend(to, w.entry, 0), 0, width)
 			for _, hit := range trial.Neighbours(q, rung) {
 				if _, absent := slices.BinarySearch(held, uint32(hit.Row)); !absent {
@@ -176,10 +174,7 @@ func (b *builder) try(ctx context.Context, trial *dense.Trial, held []uint32, ru
 			}
 		}
 	})
-	if wanted.Load() == 0 {
-		return 1, err
-	}
-	return float64(missed.Load()) / float64(wanted.Load()), err
+	return wanted.Load() > 0 && int(missed.Load()) <= trial.Misses(int(wanted.Load())), err
 }
 
 func (b *builder) write(ctx context.Context, w io.Writer) (codecs.Seal, error) {

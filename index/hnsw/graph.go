@@ -35,12 +35,12 @@ type graph struct {
 type size struct {
 	step    float32 // the value of 1
 	squares float32 // the squared length of the rounded vector
+	lift    float32 // zero for a query
 }
 
 type node struct {
 	size
-	lift float32
-	row  uint32 // less the segment's first
+	row uint32 // less the segment's first
 	// twin is the next node with the same vector. Only the first of them is linked:
 	// a pile of copies would link only to each other, and trap searches.
 	twin   uint32
@@ -55,18 +55,19 @@ type point struct {
 	codes []int8
 }
 
-func encode(codes []int8, v []float32) point {
+func encode(codes []int8, v []float32, lift float32) point {
 	_, peak := quant.Measure(v)
 	quant.ToBytes(codes, v, quant.Stretch(math.MaxInt8, peak))
 	var squares [1]int32
 	quant.DotBytes(squares[:], codes, arrow.GetBytes(codes), 0, []uint32{0})
 	step := peak / math.MaxInt8
-	return point{size{step, step * step * float32(squares[0])}, codes}
+	return point{size{step, step * step * float32(squares[0]), lift}, codes}
 }
 
-// between returns the squared distance of two rounded vectors, given the dot product of their bytes.
+// between returns the distance of two rounded vectors, given the dot product of their
+// bytes. With both lifts, nodes are linked by the metric that searches follow.
 func between(a, b size, dot int32) float32 {
-	return a.squares + b.squares - 2*(a.step*b.step*float32(dot))
+	return a.squares + b.squares - 2*(a.step*b.step*float32(dot)) + (a.lift + b.lift)
 }
 
 func (g *graph) stride() int { return g.dim + nodeSize }

@@ -6,11 +6,11 @@ import (
 	"sync"
 )
 
-var (
+const (
 	// buildWidth is the beam with which a new node looks for its neighbours.
 	buildWidth = 96
-	newLinks   = 24
-	alpha      = float32(1)
+	// newLinks is the most that it takes, which leaves room for later nodes to link back.
+	newLinks = 24
 )
 
 // An inserter links nodes into a graph, beside others that do the same.
@@ -41,11 +41,13 @@ func (in *inserter) insert(id uint32) {
 		from = in.beam[0].id
 		in.chosen[level] = in.choose(in.chosen[level][:0], in.beam, min(newLinks, len(in.list(id, level))-1))
 	}
-	if twin := in.point(from); twin.size == p.size && slices.Equal(twin.codes, p.codes) {
-		in.locks.of(from).Lock()
-		in.node(id).twin, in.node(from).twin, in.firsts[id] = in.node(from).twin, id, from
-		in.locks.of(from).Unlock()
-		return
+	for _, s := range in.beam {
+		if twin := in.point(s.id); twin.size == p.size && slices.Equal(twin.codes, p.codes) {
+			in.locks.of(s.id).Lock()
+			in.node(id).twin, in.node(s.id).twin, in.firsts[id] = in.node(s.id).twin, id, s.id
+			in.locks.of(s.id).Unlock()
+			return
+		}
 	}
 	// The node is complete before anything leads to it.
 	for level, chosen := range in.chosen[:shared] {
@@ -75,7 +77,7 @@ next:
 		for i := 0; i < len(chosen); i += group {
 			in.among = in.measure(in.among[:0], p, chosen[i:min(i+group, len(chosen))])
 			for _, other := range in.among {
-				if alpha*other.distance < s.distance {
+				if other.distance < s.distance {
 					continue next
 				}
 			}

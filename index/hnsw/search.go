@@ -8,7 +8,6 @@ import (
 
 	"example.com/grebe/index"
 	"example.com/grebe/index/internal/dense"
-	"example.com/grebe/internal/distance"
 )
 
 // visitsPerStop is about how many nodes could be measured in order for the cost of
@@ -50,8 +49,7 @@ func (s *Segment) Candidates(ctx context.Context, query index.VectorQuery) ([]in
 	}
 	w := &q.walker
 	w.use(g)
-	w.lifted, q.first = s.base.Space.Metric == distance.Dot, s.base.First
-	q.to = encode(dense.Sized(q.to.codes, g.dim), q.Projected)
+	q.first, q.to = s.base.First, encode(dense.Sized(q.to.codes, g.dim), q.Projected, 0)
 
 	// The beam should hold k allowed nodes, with some to spare under a filter.
 	for width := max(q.Work, float64(q.K)*(1.5/q.Share-0.5)); g.entry != none && width*visitsPerStop < float64(q.Count); width *= 3 {
@@ -84,8 +82,14 @@ func (q *search) settled() bool {
 			return false
 		}
 	}
+	// Most nodes are too far off for their own deviation to be worth working out.
+	edge := w.beam[len(w.beam)-1]
+	slack := 3 * q.Doubt * q.deviation(w.node(edge.id), edge)
 	// The last seen are the nearest, and rule out the most.
 	for _, s := range slices.Backward(w.seen) {
+		if s.distance > q.Bound()+slack {
+			continue
+		}
 		// The count of steps bounds a chain of twins that damage has made a ring.
 		for steps, copies := w.len(), 0; s.id != none && copies < q.K && steps > 0; steps-- {
 			n := w.node(s.id)

@@ -25,7 +25,6 @@ func (l *locks) of(id uint32) *sync.Mutex { return &l[id%uint32(len(l))] }
 type walker struct {
 	*graph
 	locks   *locks // nil once the graph is built
-	lifted  bool   // whether distances include lifts
 	beam    []stop // the nearest nodes seen, in order
 	seen    []stop
 	visited []uint64 // a bit for each of seen
@@ -67,12 +66,7 @@ func (w *walker) measure(stops []stop, to point, ids []uint32) []stop {
 	w.dots = dense.Sized(w.dots, len(ids))
 	quant.DotBytes(w.dots, to.codes, w.records, w.stride(), ids)
 	for i, id := range ids {
-		n := w.node(id)
-		distance := between(to.size, n.size, w.dots[i])
-		if w.lifted {
-			distance += n.lift
-		}
-		stops = append(stops, stop{id, distance})
+		stops = append(stops, stop{id, between(to.size, w.node(id).size, w.dots[i])})
 	}
 	return stops
 }
@@ -107,6 +101,7 @@ func (w *walker) explore(to point, from uint32, level, width int) {
 			at := placeOf(beam[:len(beam)-1], s.distance)
 			copy(beam[at+1:], beam[at:])
 			beam[at], next = s, min(next, at)
+			quant.Prefetch(dense.Bytes(w.list(s.id, level)))
 		}
 	}
 	for i := range beam {
@@ -127,7 +122,8 @@ func placeOf(stops []stop, distance float32) (at int) {
 	return at
 }
 
-var upperWidth = 4
+// upperWidth is the beam above the bottom. One alone often ends in the wrong cluster.
+const upperWidth = 4
 
 // descend returns the node of a level from which to explore it.
 func (w *walker) descend(to point, entry uint32, level int) uint32 {

@@ -15,15 +15,13 @@ import (
 	"example.com/grebe/internal/distance/quant"
 )
 
-var (
-	listsPerRoot = 2.0
+const (
+	// listsPerRoot, times the square root of the rows, is the number of lists.
+	listsPerRoot = 2
 	// A probe has a fixed cost, which shorter lists would not repay.
-	minListRows = int64(256)
+	minListRows = 256
 	// pointsPerList is the size of the sample that centroids are learned from.
 	pointsPerList = 40
-)
-
-const (
 	// maxListBytes bounds a read and a cache entry. Only piles of like vectors reach it.
 	maxListBytes = 8 << 20
 	// nowhere is the list and the place of a member that has no code.
@@ -192,7 +190,7 @@ func (b *builder) calibrate(ctx context.Context, trial *dense.Trial, panel quant
 	ladder, probes := make(dense.Ladder, len(needs)), 1
 	for rung, need := range needs {
 		if slices.Sort(need); len(need) > 0 {
-			probes = max(probes, need[len(need)-1-int(trial.Misses()*float64(len(need)))])
+			probes = max(probes, need[len(need)-1-trial.Misses(len(need))])
 		} else {
 			probes = max(probes, len(b.sizes))
 		}

@@ -9,7 +9,8 @@ import (
 	"example.com/grebe/internal/distance/quant"
 )
 
-var rounds = 6
+// More rounds, or more points, make the lists hardly better.
+const rounds = 6
 
 func panelOf(dim int, centroids [][]float32) quant.Panel {
 	panel := quant.NewPanel(dim, len(centroids))

@@ -63,6 +63,20 @@ func viewList(data []byte, dim, rows int) *list {
 	}
 }
 
+// prefetch asks for the centroid, and for the signs up to where a scan starts asking itself.
+func (l *list) prefetch(signs bool) {
+	quant.Prefetch(arrow.GetBytes(l.centroid))
+	if signs {
+		quant.Prefetch(l.signs[:min(len(l.signs), 2<<10)])
+	}
+}
+
+func (l *list) prefetchRow(i int) {
+	size := len(l.centroid) / 2
+	quant.Prefetch(l.nibbles[i*size:][:size])
+	quant.Prefetch(dense.Bytes(l.entries[i:][:1]))
+}
+
 // A record is a row's codes while a build holds them: nibbles, signs, and then factors.
 type record []byte
 

@@ -3,7 +3,6 @@ package ivf
 import (
 	"context"
 	"math"
-	"math/bits"
 	"slices"
 	"sync"
 
@@ -21,8 +20,6 @@ const (
 	localRowCost, remoteRowCost = 8 << 10, 128 << 10
 )
 
-var signDoubt = float32(0.9)
-
 type search struct {
 	dense.Search
 	segment *Segment
@@ -36,6 +33,7 @@ type search struct {
 	wave    []int
 	lows    []float32
 	masks   []uint32
+	picked  picks
 }
 
 var searches = sync.Pool{New: func() any { return new(search) }}
@@ -45,7 +43,7 @@ func (s *Segment) Candidates(ctx context.Context, query index.VectorQuery) ([]in
 	q := searches.Get().(*search)
 	defer func() {
 		q.End()
-		q.segment = nil
+		q.segment, q.picked = nil, picks{}
 		searches.Put(q)
 	}()
 	if err := q.Begin(s.base, query); err != nil {
@@ -177,63 +175,15 @@ func (q *search) probe(ctx context.Context, from, to int) error {
 			for q.order[step] != q.wave[i] {
 				step++
 			}
+			if i+1 < len(lists) {
+				lists[i+1].prefetch(len(q.chosen) == 0)
+			}
 			q.scan(l, step)
 		}
+		q.refine()
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// scan estimates each row of a list by its signs, and those that may rank by their nibbles.
-func (q *search) scan(l *list, step int) {
-	base, _ := quant.AddScaled(q.Scratch, l.centroid, -1, q.Projected)
-	blocks := blocksOf(len(l.entries))
-	q.lows, q.masks = dense.Sized(q.lows, blocks*quant.BlockRows), dense.Sized(q.masks, blocks)
-	narrow, first := len(q.chosen) > 0, q.segment.base.First
-	if narrow {
-		copy(q.masks, q.chosenIn(q.order[step]))
-		for _, mask := range q.masks {
-			q.allowed[step] += bits.OnesCount32(mask)
-		}
-	} else {
-		for i, stride := 0, len(l.entries)/16+1; q.Allowed != nil && i < len(l.entries); i += stride {
-			if q.Allowed.Has(first + int64(l.entries[i].row)) {
-				q.allowed[step] += stride
-			}
-		}
-		rounding := float32(len(l.centroid)) * q.table.Step * q.table.Step / 12
-		deviation := float32(math.Sqrt(float64(signError*signError*base + rounding)))
-		q.table.Scan(q.lows, q.masks, l.signs, -signDoubt*q.Doubt*deviation, q.Bound()-base)
-	}
-	// Rows go in small groups, so that each is judged by a recent bound.
-	var picks [16]uint32
-	n := 0
-	for block, mask := range q.masks {
-		for ; mask != 0; mask &= mask - 1 {
-			i := block*quant.BlockRows + bits.TrailingZeros32(mask)
-			switch {
-			case i >= len(l.entries) || !narrow && q.lows[i] > q.Bound()-base:
-			case q.Allowed != nil && !q.Allowed.Has(first+int64(l.entries[i].row)):
-				q.refused++
-			default:
-				if picks[n], n = uint32(i), n+1; n == len(picks) {
-					q.refine(l, picks[:], base, step)
-					n = 0
-				}
-			}
-		}
-	}
-	q.refine(l, picks[:n], base, step)
-}
-
-func (q *search) refine(l *list, picks []uint32, base float32, step int) {
-	var dots [16]float32
-	quant.DotNibbles(dots[:], q.Projected, l.nibbles, len(l.centroid)/2, picks)
-	reach, first := float32(math.Sqrt(float64(base))), q.segment.base.First
-	for i, pick := range picks {
-		e := &l.entries[pick]
-		q.Add(first+int64(e.row), base+e.offset-e.scale*dots[i], e.deviation*reach, step)
-	}
 }

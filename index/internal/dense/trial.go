@@ -68,9 +68,12 @@ func (b *Base) NewTrial(queries []Point, rows int64, rungs int) *Trial {
 // Rungs returns the number of rungs.
 func (t *Trial) Rungs() int { return t.rungs }
 
-// Misses returns the share of true neighbours that a search may fail to reach.
-// The rest of what the recall allows is left to rounding and to chance.
-func (t *Trial) Misses() float64 { return 0.55 * (1 - t.base.Recall) }
+// Misses returns how many of some true neighbours a search may fail to reach. The rest
+// of what the recall allows is left to rounding and to chance, the more the fewer they are.
+func (t *Trial) Misses(neighbours int) int {
+	n := float64(neighbours)
+	return int(0.55 * (1 - t.base.Recall) * n * math.Sqrt(n/(trialQueries*TrialK)))
+}
 
 // Worker returns what one core does with its chunks: it rules out nearly all
 // pairs by their bytes, and measures the rest. A query is not its own neighbour.

@@ -18,6 +18,19 @@ func (t target) codeKernels() {
 	t.dotBytes()
 	t.panel(1)
 	t.panel(4)
+	if t == avx2 {
+		t.prefetch()
+	}
+}
+
+func (t target) prefetch() {
+	t.function("prefetch", "(data *byte, n int)")
+	data := pointer("data")
+	repeat("lines", integer("n"), 64, func() {
+		PREFETCHT0(data)
+		advance(data, 64)
+	})
+	RET()
 }
 
 func (t target) scanSigns() {
@@ -69,37 +82,34 @@ func (t target) scanSigns() {
 	finish()
 }
 
-// gather writes the loop over picked rows. They lie anywhere in memory, so it
-// asks for the first lines of all of them before it reads one, and hands body
-// the next row to ask for the rest.
-func gather(body func(row, next Mem) reg.Register) {
-	dst, rows, stride := pointer("dst"), integer("rows"), integer("stride")
-	address := func(pick Mem) Mem {
-		row := GP64()
-		MOVL(pick, row.As32())
-		IMULQ(stride, row)
-		ADDQ(rows, row)
-		return Mem{Base: row}
-	}
-	picks := pointer("picks")
-	repeat("ahead", integer("n"), 1, func() {
-		row := address(picks)
+// gather writes the loop over picked rows, and stores what body returns for each.
+// The rows lie anywhere in memory, so all are asked for before one is read.
+func gather(dimsPerLine int, body func(row Mem) reg.Register) {
+	eachPick("ahead", func(row Mem) {
+		repeat("lines", integer("dim"), dimsPerLine, func() {
+			PREFETCHT0(row)
+			advance(row, 64)
+		})
 		PREFETCHT0(row)
-		PREFETCHT0(row.Offset(64))
-		advance(picks, 4)
 	})
-	picks, n := pointer("picks"), integer("n")
-	repeat("rows", n, 1, func() {
-		const distance = 2
-		next := GP64()
-		LEAQ(picks.Offset(4*distance), next)
-		CMPQ(n, U32(distance))
-		CMOVQLE(picks.Base, next)
-		VMOVSS(body(address(picks), address(Mem{Base: next})), dst)
-		advance(picks, 4)
+	dst := pointer("dst")
+	eachPick("rows", func(row Mem) {
+		VMOVSS(body(row), dst)
 		advance(dst, 4)
 	})
 	finish()
+}
+
+func eachPick(label string, body func(row Mem)) {
+	picks, rows, stride := pointer("picks"), integer("rows"), integer("stride")
+	repeat(label, integer("n"), 1, func() {
+		row := GP64()
+		MOVL(picks, row.As32())
+		IMULQ(stride, row)
+		ADDQ(rows, row)
+		body(Mem{Base: row})
+		advance(picks, 4)
+	})
 }
 
 func (t target) dotNibbles() {
@@ -121,10 +131,9 @@ func (t target) dotNibbles() {
 			VSUBPS(middle, x, x)
 		}
 	}
-	gather(func(row, next Mem) reg.Register {
+	gather(128, func(row Mem) reg.Register {
 		query, sums := pointer("query"), t.zeros(4)
 		repeat("dims", integer("dim"), 64, func() {
-			PREFETCHT0(next.Offset(64))
 			for i := 0; i < 32; i += t.lanes() {
 				halves := []vec{t.vec(), t.vec()}
 				VPMOVZXBD(row.Offset(i), halves[0])
@@ -136,7 +145,6 @@ func (t target) dotNibbles() {
 			}
 			advance(query, 256)
 			advance(row, 32)
-			advance(next, 32)
 		})
 		return t.reduce(VADDPS, 4, sums...)
 	})
@@ -172,11 +180,10 @@ func (t target) dotBytes() {
 	} else {
 		ones = t.splat(0x00010001)
 	}
-	gather(func(row, next Mem) reg.Register {
+	gather(64, func(row Mem) reg.Register {
 		query, sum := pointer("query"), t.vec()
 		VMOVAPS(start, sum)
 		repeat("dims", integer("dim"), 64, func() {
-			PREFETCHT0(next.Offset(128))
 			for at := 0; at < 64; at += t.bytes() {
 				x := t.load(row.Offset(at))
 				if t == avx512 {
@@ -189,9 +196,8 @@ func (t target) dotBytes() {
 					t.multiplyBytes(q, x, sum, ones)
 				}
 			}
-			for _, m := range []Mem{query, row, next} {
-				advance(m, 64)
-			}
+			advance(query, 64)
+			advance(row, 64)
 		})
 		return t.reduce(VPADDD, 4, sum)
 	})

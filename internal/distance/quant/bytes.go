@@ -26,6 +26,13 @@ func ToBytes(dst []int8, src []float32, scale float32) (sum int32) {
 	return sum
 }
 
+// Prefetch starts loading all of data into the CPU's cache, and returns at once.
+func Prefetch(data []byte) {
+	if isa.Current >= isa.AVX2 && len(data) > 0 {
+		prefetchAVX2(&data[0], len(data)+63)
+	}
+}
+
 // checkPicks panics unless the first size bytes of each picked row lie in rows.
 func checkPicks(rows []byte, stride, size int, picks []uint32) {
 	last := uint32(0)

@@ -36,6 +36,9 @@ func panel1AVX2(dst *float32, dstStride int, rows *byte, strip *byte, dim int, s
 func panel4AVX2(dst *float32, dstStride int, rows *byte, strip *byte, dim int, stride int)
 
 //go:noescape
+func prefetchAVX2(data *byte, n int)
+
+//go:noescape
 func addScaledAVX512(dst *float32, a *float32, scale float32, b *float32, n int) (squares float32, peak float32)
 
 //go:noescape

@@ -556,7 +556,7 @@ blocks_end:
 	RET
 
 // func dotNibblesAVX2(dst *float32, query *float32, rows *byte, picks *uint32, n int, dim int, stride int)
-// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·dotNibblesAVX2(SB), NOSPLIT, $0-56
 	MOVL         $0x0000000f, AX
 	VMOVD        AX, X0
@@ -564,97 +564,102 @@ TEXT ·dotNibblesAVX2(SB), NOSPLIT, $0-56
 	MOVL         $0x40f00000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         dst+0(FP), AX
+	MOVQ         picks+24(FP), AX
 	MOVQ         rows+16(FP), CX
 	MOVQ         stride+48(FP), DX
-	MOVQ         picks+24(FP), BX
-	MOVQ         n+32(FP), SI
-	CMPQ         SI, $0x00000001
+	MOVQ         n+32(FP), BX
+	CMPQ         BX, $0x00000001
 	JL           ahead_end
 
 ahead:
-	MOVL       (BX), DI
-	IMULQ      DX, DI
-	ADDQ       CX, DI
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	ADDQ       $0x00000004, BX
-	SUBQ       $0x00000001, SI
-	CMPQ       SI, $0x00000001
+	MOVL  (AX), SI
+	IMULQ DX, SI
+	ADDQ  CX, SI
+	MOVQ  dim+40(FP), DI
+	CMPQ  DI, $0x00000080
+	JL    lines_end
+
+lines:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000080, DI
+	CMPQ       DI, $0x00000080
+	JGE        lines
+
+lines_end:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000004, AX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
 	JGE        ahead
 
 ahead_end:
-	MOVQ picks+24(FP), BX
+	MOVQ dst+0(FP), AX
+	MOVQ picks+24(FP), CX
+	MOVQ rows+16(FP), DX
+	MOVQ stride+48(FP), BX
 	MOVQ n+32(FP), SI
 	CMPQ SI, $0x00000001
 	JL   rows_end
 
 rows:
-	LEAQ    8(BX), DI
-	CMPQ    SI, $0x00000002
-	CMOVQLE BX, DI
-	MOVL    (BX), R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVL    (DI), DI
-	IMULQ   DX, DI
-	ADDQ    CX, DI
-	MOVQ    query+8(FP), R9
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	MOVQ    dim+40(FP), R10
-	CMPQ    R10, $0x00000040
-	JL      dims_end
+	MOVL   (CX), DI
+	IMULQ  BX, DI
+	ADDQ   DX, DI
+	MOVQ   query+8(FP), R8
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   dim+40(FP), R9
+	CMPQ   R9, $0x00000040
+	JL     dims_end
 
 dims:
-	PREFETCHT0  64(DI)
-	VPMOVZXBD   (R8), Y6
+	VPMOVZXBD   (DI), Y6
 	VPSRLD      $0x04, Y6, Y7
 	VPAND       Y0, Y6, Y6
 	VCVTDQ2PS   Y6, Y6
 	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS (R9), Y6, Y2
+	VFMADD231PS (R8), Y6, Y2
 	VPAND       Y0, Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VSUBPS      Y1, Y7, Y7
-	VFMADD231PS 64(R9), Y7, Y3
-	VPMOVZXBD   8(R8), Y6
+	VFMADD231PS 64(R8), Y7, Y3
+	VPMOVZXBD   8(DI), Y6
 	VPSRLD      $0x04, Y6, Y7
 	VPAND       Y0, Y6, Y6
 	VCVTDQ2PS   Y6, Y6
 	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS 32(R9), Y6, Y4
+	VFMADD231PS 32(R8), Y6, Y4
 	VPAND       Y0, Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VSUBPS      Y1, Y7, Y7
-	VFMADD231PS 96(R9), Y7, Y5
-	VPMOVZXBD   16(R8), Y6
+	VFMADD231PS 96(R8), Y7, Y5
+	VPMOVZXBD   16(DI), Y6
 	VPSRLD      $0x04, Y6, Y7
 	VPAND       Y0, Y6, Y6
 	VCVTDQ2PS   Y6, Y6
 	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS 128(R9), Y6, Y2
+	VFMADD231PS 128(R8), Y6, Y2
 	VPAND       Y0, Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VSUBPS      Y1, Y7, Y7
-	VFMADD231PS 192(R9), Y7, Y3
-	VPMOVZXBD   24(R8), Y6
+	VFMADD231PS 192(R8), Y7, Y3
+	VPMOVZXBD   24(DI), Y6
 	VPSRLD      $0x04, Y6, Y7
 	VPAND       Y0, Y6, Y6
 	VCVTDQ2PS   Y6, Y6
 	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS 160(R9), Y6, Y4
+	VFMADD231PS 160(R8), Y6, Y4
 	VPAND       Y0, Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VSUBPS      Y1, Y7, Y7
-	VFMADD231PS 224(R9), Y7, Y5
-	ADDQ        $0x00000100, R9
-	ADDQ        $0x00000020, R8
+	VFMADD231PS 224(R8), Y7, Y5
+	ADDQ        $0x00000100, R8
 	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000040, R10
-	CMPQ        R10, $0x00000040
+	SUBQ        $0x00000040, R9
+	CMPQ        R9, $0x00000040
 	JGE         dims
 
 dims_end:
@@ -668,8 +673,8 @@ dims_end:
 	VPSHUFD      $0xb1, X2, X3
 	VADDPS       X3, X2, X2
 	VMOVSS       X2, (AX)
-	ADDQ         $0x00000004, BX
 	ADDQ         $0x00000004, AX
+	ADDQ         $0x00000004, CX
 	SUBQ         $0x00000001, SI
 	CMPQ         SI, $0x00000001
 	JGE          rows
@@ -679,74 +684,79 @@ rows_end:
 	RET
 
 // func dotBytesAVX2(dst *int32, query *int8, rows *byte, picks *uint32, n int, dim int, stride int)
-// Requires: AVX, AVX2, CMOV, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·dotBytesAVX2(SB), NOSPLIT, $0-56
 	VXORPS       Y0, Y0, Y0
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         dst+0(FP), AX
+	MOVQ         picks+24(FP), AX
 	MOVQ         rows+16(FP), CX
 	MOVQ         stride+48(FP), DX
-	MOVQ         picks+24(FP), BX
-	MOVQ         n+32(FP), SI
-	CMPQ         SI, $0x00000001
+	MOVQ         n+32(FP), BX
+	CMPQ         BX, $0x00000001
 	JL           ahead_end
 
 ahead:
-	MOVL       (BX), DI
-	IMULQ      DX, DI
-	ADDQ       CX, DI
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	ADDQ       $0x00000004, BX
-	SUBQ       $0x00000001, SI
-	CMPQ       SI, $0x00000001
+	MOVL  (AX), SI
+	IMULQ DX, SI
+	ADDQ  CX, SI
+	MOVQ  dim+40(FP), DI
+	CMPQ  DI, $0x00000040
+	JL    lines_end
+
+lines:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000040, DI
+	CMPQ       DI, $0x00000040
+	JGE        lines
+
+lines_end:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000004, AX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
 	JGE        ahead
 
 ahead_end:
-	MOVQ picks+24(FP), BX
+	MOVQ dst+0(FP), AX
+	MOVQ picks+24(FP), CX
+	MOVQ rows+16(FP), DX
+	MOVQ stride+48(FP), BX
 	MOVQ n+32(FP), SI
 	CMPQ SI, $0x00000001
 	JL   rows_end
 
 rows:
-	LEAQ    8(BX), DI
-	CMPQ    SI, $0x00000002
-	CMOVQLE BX, DI
-	MOVL    (BX), R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVL    (DI), DI
-	IMULQ   DX, DI
-	ADDQ    CX, DI
-	MOVQ    query+8(FP), R9
+	MOVL    (CX), DI
+	IMULQ   BX, DI
+	ADDQ    DX, DI
+	MOVQ    query+8(FP), R8
 	VMOVAPS Y0, Y2
-	MOVQ    dim+40(FP), R10
-	CMPQ    R10, $0x00000040
+	MOVQ    dim+40(FP), R9
+	CMPQ    R9, $0x00000040
 	JL      dims_end
 
 dims:
-	PREFETCHT0 128(DI)
-	VMOVUPS    (R8), Y3
-	VMOVUPS    (R9), Y4
+	VMOVUPS    (DI), Y3
+	VMOVUPS    (R8), Y4
 	VPSIGNB    Y4, Y3, Y3
 	VPABSB     Y4, Y4
 	VPMADDUBSW Y3, Y4, Y3
 	VPMADDWD   Y1, Y3, Y3
 	VPADDD     Y3, Y2, Y2
-	VMOVUPS    32(R8), Y3
-	VMOVUPS    32(R9), Y4
+	VMOVUPS    32(DI), Y3
+	VMOVUPS    32(R8), Y4
 	VPSIGNB    Y4, Y3, Y3
 	VPABSB     Y4, Y4
 	VPMADDUBSW Y3, Y4, Y3
 	VPMADDWD   Y1, Y3, Y3
 	VPADDD     Y3, Y2, Y2
-	ADDQ       $0x00000040, R9
 	ADDQ       $0x00000040, R8
 	ADDQ       $0x00000040, DI
-	SUBQ       $0x00000040, R10
-	CMPQ       R10, $0x00000040
+	SUBQ       $0x00000040, R9
+	CMPQ       R9, $0x00000040
 	JGE        dims
 
 dims_end:
@@ -757,8 +767,8 @@ dims_end:
 	VPSHUFD      $0xb1, X2, X3
 	VPADDD       X3, X2, X2
 	VMOVSS       X2, (AX)
-	ADDQ         $0x00000004, BX
 	ADDQ         $0x00000004, AX
+	ADDQ         $0x00000004, CX
 	SUBQ         $0x00000001, SI
 	CMPQ         SI, $0x00000001
 	JGE          rows
@@ -1331,6 +1341,24 @@ dims48:
 	VZEROUPPER
 	RET
 
+// func prefetchAVX2(data *byte, n int)
+// Requires: MMX+
+TEXT ·prefetchAVX2(SB), NOSPLIT, $0-16
+	MOVQ data+0(FP), AX
+	MOVQ n+8(FP), CX
+	CMPQ CX, $0x00000040
+	JL   lines_end
+
+lines:
+	PREFETCHT0 (AX)
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x00000040, CX
+	CMPQ       CX, $0x00000040
+	JGE        lines
+
+lines_end:
+	RET
+
 // func addScaledAVX512(dst *float32, a *float32, scale float32, b *float32, n int) (squares float32, peak float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·addScaledAVX512(SB), NOSPLIT, $0-48
@@ -1728,72 +1756,77 @@ blocks_end:
 	RET
 
 // func dotNibblesAVX512(dst *float32, query *float32, rows *byte, picks *uint32, n int, dim int, stride int)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·dotNibblesAVX512(SB), NOSPLIT, $0-56
 	VMOVUPS levels<>+0(SB), Z0
-	MOVQ    dst+0(FP), AX
+	MOVQ    picks+24(FP), AX
 	MOVQ    rows+16(FP), CX
 	MOVQ    stride+48(FP), DX
-	MOVQ    picks+24(FP), BX
-	MOVQ    n+32(FP), SI
-	CMPQ    SI, $0x00000001
+	MOVQ    n+32(FP), BX
+	CMPQ    BX, $0x00000001
 	JL      ahead_end
 
 ahead:
-	MOVL       (BX), DI
-	IMULQ      DX, DI
-	ADDQ       CX, DI
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	ADDQ       $0x00000004, BX
-	SUBQ       $0x00000001, SI
-	CMPQ       SI, $0x00000001
+	MOVL  (AX), SI
+	IMULQ DX, SI
+	ADDQ  CX, SI
+	MOVQ  dim+40(FP), DI
+	CMPQ  DI, $0x00000080
+	JL    lines_end
+
+lines:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000080, DI
+	CMPQ       DI, $0x00000080
+	JGE        lines
+
+lines_end:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000004, AX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
 	JGE        ahead
 
 ahead_end:
-	MOVQ picks+24(FP), BX
+	MOVQ dst+0(FP), AX
+	MOVQ picks+24(FP), CX
+	MOVQ rows+16(FP), DX
+	MOVQ stride+48(FP), BX
 	MOVQ n+32(FP), SI
 	CMPQ SI, $0x00000001
 	JL   rows_end
 
 rows:
-	LEAQ    8(BX), DI
-	CMPQ    SI, $0x00000002
-	CMOVQLE BX, DI
-	MOVL    (BX), R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVL    (DI), DI
-	IMULQ   DX, DI
-	ADDQ    CX, DI
-	MOVQ    query+8(FP), R9
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	MOVQ    dim+40(FP), R10
-	CMPQ    R10, $0x00000040
-	JL      dims_end
+	MOVL   (CX), DI
+	IMULQ  BX, DI
+	ADDQ   DX, DI
+	MOVQ   query+8(FP), R8
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   dim+40(FP), R9
+	CMPQ   R9, $0x00000040
+	JL     dims_end
 
 dims:
-	PREFETCHT0  64(DI)
-	VPMOVZXBD   (R8), Z5
+	VPMOVZXBD   (DI), Z5
 	VPSRLD      $0x04, Z5, Z6
 	VPERMPS     Z0, Z5, Z5
-	VFMADD231PS (R9), Z5, Z1
+	VFMADD231PS (R8), Z5, Z1
 	VPERMPS     Z0, Z6, Z6
-	VFMADD231PS 64(R9), Z6, Z2
-	VPMOVZXBD   16(R8), Z5
+	VFMADD231PS 64(R8), Z6, Z2
+	VPMOVZXBD   16(DI), Z5
 	VPSRLD      $0x04, Z5, Z6
 	VPERMPS     Z0, Z5, Z5
-	VFMADD231PS 128(R9), Z5, Z3
+	VFMADD231PS 128(R8), Z5, Z3
 	VPERMPS     Z0, Z6, Z6
-	VFMADD231PS 192(R9), Z6, Z4
-	ADDQ        $0x00000100, R9
-	ADDQ        $0x00000020, R8
+	VFMADD231PS 192(R8), Z6, Z4
+	ADDQ        $0x00000100, R8
 	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000040, R10
-	CMPQ        R10, $0x00000040
+	SUBQ        $0x00000040, R9
+	CMPQ        R9, $0x00000040
 	JGE         dims
 
 dims_end:
@@ -1809,8 +1842,8 @@ dims_end:
 	VPSHUFD       $0xb1, X1, X2
 	VADDPS        X2, X1, X1
 	VMOVSS        X1, (AX)
-	ADDQ          $0x00000004, BX
 	ADDQ          $0x00000004, AX
+	ADDQ          $0x00000004, CX
 	SUBQ          $0x00000001, SI
 	CMPQ          SI, $0x00000001
 	JGE           rows
@@ -1823,7 +1856,7 @@ DATA levels<>+0(SB)/64, $"\x00\x00\xf0\xc0\x00\x00\xd0\xc0\x00\x00\xb0\xc0\x00\x
 GLOBL levels<>(SB), RODATA|NOPTR, $64
 
 // func dotBytesAVX512(dst *int32, query *int8, rows *byte, picks *uint32, n int, dim int, stride int)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VNNI, CMOV, MMX+
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotBytesAVX512(SB), NOSPLIT, $0-56
 	VXORPS       Z0, Z0, Z0
 	MOVL         $0x80808080, AX
@@ -1844,58 +1877,63 @@ shifts:
 shifts_end:
 	VXORPS Z2, Z2, Z2
 	VPSUBD Z0, Z2, Z0
-	MOVQ   dst+0(FP), AX
+	MOVQ   picks+24(FP), AX
 	MOVQ   rows+16(FP), CX
 	MOVQ   stride+48(FP), DX
-	MOVQ   picks+24(FP), BX
-	MOVQ   n+32(FP), SI
-	CMPQ   SI, $0x00000001
+	MOVQ   n+32(FP), BX
+	CMPQ   BX, $0x00000001
 	JL     ahead_end
 
 ahead:
-	MOVL       (BX), DI
-	IMULQ      DX, DI
-	ADDQ       CX, DI
-	PREFETCHT0 (DI)
-	PREFETCHT0 64(DI)
-	ADDQ       $0x00000004, BX
-	SUBQ       $0x00000001, SI
-	CMPQ       SI, $0x00000001
+	MOVL  (AX), SI
+	IMULQ DX, SI
+	ADDQ  CX, SI
+	MOVQ  dim+40(FP), DI
+	CMPQ  DI, $0x00000040
+	JL    lines_end
+
+lines:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000040, DI
+	CMPQ       DI, $0x00000040
+	JGE        lines
+
+lines_end:
+	PREFETCHT0 (SI)
+	ADDQ       $0x00000004, AX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
 	JGE        ahead
 
 ahead_end:
-	MOVQ picks+24(FP), BX
+	MOVQ dst+0(FP), AX
+	MOVQ picks+24(FP), CX
+	MOVQ rows+16(FP), DX
+	MOVQ stride+48(FP), BX
 	MOVQ n+32(FP), SI
 	CMPQ SI, $0x00000001
 	JL   rows_end
 
 rows:
-	LEAQ    8(BX), DI
-	CMPQ    SI, $0x00000002
-	CMOVQLE BX, DI
-	MOVL    (BX), R8
-	IMULQ   DX, R8
-	ADDQ    CX, R8
-	MOVL    (DI), DI
-	IMULQ   DX, DI
-	ADDQ    CX, DI
-	MOVQ    query+8(FP), R9
+	MOVL    (CX), DI
+	IMULQ   BX, DI
+	ADDQ    DX, DI
+	MOVQ    query+8(FP), R8
 	VMOVAPS Z0, Z2
-	MOVQ    dim+40(FP), R10
-	CMPQ    R10, $0x00000040
+	MOVQ    dim+40(FP), R9
+	CMPQ    R9, $0x00000040
 	JL      dims_end
 
 dims:
-	PREFETCHT0 128(DI)
-	VMOVUPS    (R8), Z3
-	VXORPS     Z1, Z3, Z3
-	VPDPBUSD   (R9), Z3, Z2
-	ADDQ       $0x00000040, R9
-	ADDQ       $0x00000040, R8
-	ADDQ       $0x00000040, DI
-	SUBQ       $0x00000040, R10
-	CMPQ       R10, $0x00000040
-	JGE        dims
+	VMOVUPS  (DI), Z3
+	VXORPS   Z1, Z3, Z3
+	VPDPBUSD (R8), Z3, Z2
+	ADDQ     $0x00000040, R8
+	ADDQ     $0x00000040, DI
+	SUBQ     $0x00000040, R9
+	CMPQ     R9, $0x00000040
+	JGE      dims
 
 dims_end:
 	VEXTRACTF64X4 $0x01, Z2, Y3
@@ -1907,8 +1945,8 @@ dims_end:
 	VPSHUFD       $0xb1, X2, X3
 	VPADDD        X3, X2, X2
 	VMOVSS        X2, (AX)
-	ADDQ          $0x00000004, BX
 	ADDQ          $0x00000004, AX
+	ADDQ          $0x00000004, CX
 	SUBQ          $0x00000001, SI
 	CMPQ          SI, $0x00000001
 	JGE           rows

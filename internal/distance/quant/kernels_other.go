@@ -4,6 +4,7 @@ package quant
 
 // Elsewhere isa.Current is Portable, so these are named but never called.
 var (
+	prefetchAVX2                                       func(*byte, int)
 	addScaledAVX2, addScaledAVX512                     func(*float32, *float32, float32, *float32, int) (float32, float32)
 	toBytesAVX2, toBytesAVX512                         func(*int8, *float32, float32, int) int32
 	toNibblesAVX2, toNibblesAVX512                     func(*byte, *float32, float32, int)

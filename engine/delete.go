@@ -10,6 +10,7 @@ import (
 	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/engine/internal/resolve"
+	"example.com/grebe/engine/internal/search"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/manifest"
 )
@@ -86,6 +87,7 @@ func filterFinder(ctx context.Context, head packed.View, text string) (resolve.F
 		if !slices.EqualFunc(scan.FilterColumns, columns, same) {
 			return nil, errs.Conflict("the filter's columns were renamed or replaced during the delete")
 		}
+		scan.Sieve = search.NewSieve(v, scan)
 		rows := new(manifest.Bitmap)
 		return rows, v.Each(ctx, scan, func(batch arrow.RecordBatch) error {
 			rows.Or(packed.BitmapOf(batch.Column(0).(*array.Int64).Int64Values()))

@@ -10,6 +10,7 @@ import (
 
 	"example.com/grebe/engine/internal/keys"
 	"example.com/grebe/engine/internal/packed"
+	"example.com/grebe/engine/internal/search"
 	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/errs"
@@ -181,6 +182,7 @@ func (s *Snapshot) compileScan(ctx context.Context, q Query) (scan packed.Scan, 
 		if scan.Filter, scan.FilterColumns, err = catalog.filter(ctx, q.Filter); err != nil {
 			return scan, err
 		}
+		scan.Sieve = search.NewSieve(s.view, scan)
 	}
 	if scan.Narrow, err = s.pending(q.Pending); err != nil {
 		return scan, err

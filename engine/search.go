@@ -16,6 +16,7 @@ import (
 	"example.com/grebe/engine/internal/search"
 	"example.com/grebe/engine/internal/stage"
 	"example.com/grebe/index"
+	"example.com/grebe/index/sparse"
 	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/errs"
 )
@@ -29,6 +30,12 @@ type (
 	Vector = search.Vector
 	// A Point is one query of a Vector. See [PointOf].
 	Point = search.Point
+	// A Text is the Ranking of strings by BM25.
+	Text = search.Text
+	// A Sparse is the Ranking by the dot product of sparse vectors.
+	Sparse = search.Sparse
+	// A SparseVector is one query of a Sparse.
+	SparseVector = sparse.Vector
 	// A Fusion says how several rankings make one.
 	Fusion = search.Fusion
 	// A Hit is a row and its distance, or its score negated: less is always better.

@@ -61,6 +61,7 @@ var actions = []action{
 	define[tickets.GC](auth.Admin, heavy, "Delete expired versions and unused files: {table, retain_seconds?, retain_jobs_seconds?, dry_run?}"),
 	define[tickets.Verify](auth.Admin, heavy, "Check every reference and checksum: {table}"),
 	define[tickets.Describe](auth.Read, light, "Columns, coverage, groups, indexes and tags: {table, version? | as_of?}"),
+	define[tickets.Explain](auth.Read, heavy, "The indexes that a read would use, and what it would skip: the read's own fields"),
 	define[tickets.Versions](auth.Read, light, "What each version changed: {table, limit?, before?}"),
 	define[tickets.Uploads](auth.Write, light, "Uploads that are staged and not committed: {table}"),
 }

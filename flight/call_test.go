@@ -79,7 +79,7 @@ func TestEveryActionNeedsItsRight(t *testing.T) {
 		}
 	}
 	needs := map[string]auth.Right{
-		"describe": auth.Read, "versions": auth.Read,
+		"describe": auth.Read, "versions": auth.Read, "explain": auth.Read,
 		"commit": auth.Write, "delete": auth.Write, "tag": auth.Write, "uploads": auth.Write, "index": auth.Write,
 		"alter": auth.Admin, "restore": auth.Admin, "drop": auth.Admin, "compact": auth.Admin, "gc": auth.Admin, "verify": auth.Admin,
 	}

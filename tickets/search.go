@@ -2,6 +2,7 @@ package tickets
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"math"
@@ -18,6 +19,8 @@ import (
 type Search struct {
 	K      *int               `json:"k,omitzero"`
 	Vector OneOrMany[Nearest] `json:"vector,omitzero"`
+	Sparse OneOrMany[Sparse]  `json:"sparse,omitzero"`
+	Text   OneOrMany[Text]    `json:"text,omitzero"`
 	Fusion engine.Fusion      `json:"fusion,omitzero"`
 	Depth  int                `json:"depth,omitzero"`
 }
@@ -70,7 +73,7 @@ func (s *Search) Decode() (*engine.Search, error) {
 			return nil, errs.Invalid("k is %d, but must be positive", search.K)
 		}
 	}
-	return search, addParts(search, s.Vector)
+	return search, cmp.Or(addParts(search, s.Vector), addParts(search, s.Sparse), addParts(search, s.Text))
 }
 
 // OneOrMany is a list, which JSON may also give as its one item.

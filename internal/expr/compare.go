@@ -100,13 +100,7 @@ func lookThrough(n node) (source node, _ conversion) {
 		return n, func(x i128.Int) (key, error) { return intKey(x), nil }
 	}
 	source, inner := lookThrough(o.arg)
-	return source, func(x i128.Int) (key, error) {
-		k, err := inner(x)
-		if err != nil {
-			return k, err
-		}
-		return o.convert(k.n)
-	}
+	return source, inner.then(o.convert)
 }
 
 // A comparison says which of less, equal and greater make it TRUE.

@@ -3,7 +3,8 @@
 //
 // Compile binds the syntax tree to a schema, giving a tree of a few kinds of
 // node. Select runs it a chunk of rows at a time. MayMatch runs the same tree
-// over [Bounds] to learn whether rows are worth reading at all.
+// over [Bounds] to learn whether rows are worth reading at all, and Sift runs it
+// over indexes.
 package expr
 
 import (

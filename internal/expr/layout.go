@@ -28,6 +28,17 @@ type kernel func(dst bitmap, values []byte)
 // A conversion maps stored integers to keys, and never reverses their order.
 type conversion func(i128.Int) (key, error)
 
+// then returns the conversion that does c and then another.
+func (c conversion) then(next conversion) conversion {
+	return func(x i128.Int) (key, error) {
+		k, err := c(x)
+		if err != nil {
+			return k, err
+		}
+		return next(k.n)
+	}
+}
+
 // layoutOf returns nil for a type that is not stored as machine numbers.
 func layoutOf(dt arrow.DataType) layout {
 	switch dt.ID() {
@@ -96,8 +107,6 @@ func (l intLayout[T]) extremes(v *vector) (least, greatest key, nan bool) {
 	return key{n: i128.From(lo)}, key{n: i128.From(hi)}, false
 }
 
-// kernels finds the stored ranges by bisection, which inverts any conversion
-// exactly, however it rounds.
 func (l intLayout[T]) kernels(spans []span, convert conversion) (kernels []kernel) {
 	lo, hi := l.limits()
 	for _, end := range []T{lo, hi} {
@@ -105,26 +114,37 @@ func (l intLayout[T]) kernels(spans []span, convert conversion) (kernels []kerne
 			return nil
 		}
 	}
-	firstAtLeast := func(k key) i128.Int {
-		from, to := i128.From(lo), next(i128.From(hi))
-		for from != to {
-			mid := from.Mean(to)
-			if got, _ := convert(mid); got.less(k) {
-				from = next(mid)
-			} else {
-				to = mid
-			}
-		}
-		return from
-	}
+	stored := limits{i128.From(lo), i128.From(hi)}
 	for _, s := range spans {
-		if from, to := firstAtLeast(s.from), firstAtLeast(s.to); from.Less(to) {
+		if from, to := stored.reaching(s.from, convert), stored.reaching(s.to, convert); from.Less(to) {
 			kernels = append(kernels, between(T(from.Lo), T(to.Lo-1)))
 		} else {
 			kernels = append(kernels, between(hi, lo)) // matches nothing
 		}
 	}
 	return kernels
+}
+
+// reaching returns the first integer that converts to k or above. Bisection inverts
+// any conversion exactly, however it rounds.
+func (l limits) reaching(k key, convert conversion) i128.Int {
+	return l.first(func(x i128.Int) bool {
+		got, _ := convert(x)
+		return !got.less(k)
+	})
+}
+
+// first returns the integer from which on all pass a test, which may be the one after hi.
+func (l limits) first(passes func(i128.Int) bool) i128.Int {
+	from, to := l.lo, next(l.hi)
+	for from != to {
+		if mid := from.Mean(to); passes(mid) {
+			to = mid
+		} else {
+			from = next(mid)
+		}
+	}
+	return from
 }
 
 func next(x i128.Int) i128.Int {

@@ -44,6 +44,8 @@ type Scan struct {
 
 	Filter        *expr.Filter
 	FilterColumns []Column
+	// Sieve, if set, settles the Filter for some rows without reading them.
+	Sieve Sieve
 	// Limit, if positive, is the most rows to return.
 	Limit int64
 }
@@ -57,6 +59,8 @@ type task struct {
 	// holes, if not nil, are among the rows only because filtering and planning are
 	// faster over a whole range than around a few gaps.
 	holes *manifest.Bitmap
+	// open, if not nil, holds the few of some that the filter has yet to settle. The others pass.
+	open *manifest.Bitmap
 	// layers, if not nil, include all the files of the rows.
 	layers *layers
 	// narrowed and filtered say which steps the rows have been through.
@@ -91,7 +95,16 @@ func (s *scan) tasks(ctx context.Context) (func() (task, bool), error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := set.Iterator()
+	verdict, err := s.sift(ctx, set)
+	if err != nil {
+		return nil, err
+	}
+	return verdict.tasks(), nil
+}
+
+// tasks yields a task for each window in which some row may pass.
+func (v verdict) tasks() func() (task, bool) {
+	rows := v.Maybe.Iterator()
 	return func() (task, bool) {
 		if !rows.HasNext() {
 			return task{}, false
@@ -99,8 +112,8 @@ func (s *scan) tasks(ctx context.Context) (func() (task, bool), error) {
 		start := int64(rows.PeekNext())
 		window := manifest.Range{Start: start, End: (start/windowRows + 1) * windowRows}
 		rows.AdvanceIfNeeded(uint64(window.End))
-		return task{some: roaring64.And(window.Bitmap(), set)}, true
-	}, nil
+		return v.task(window.Bitmap()), true
+	}
 }
 
 // RowsOf returns the rows that a scan starts from, unless it is a take.
@@ -171,6 +184,12 @@ func (t task) keep(rows Rows) task {
 }
 
 func (s *scan) run(ctx context.Context, t task) (arrow.RecordBatch, []task, error) {
+	if t.open != nil {
+		var err error
+		if t, err = s.settle(ctx, t); err != nil {
+			return nil, nil, err
+		}
+	}
 	if s.Narrow != nil && !t.narrowed {
 		if t.take != nil {
 			t.some = BitmapOf(t.take)
@@ -182,7 +201,7 @@ func (s *scan) run(ctx context.Context, t task) (arrow.RecordBatch, []task, erro
 	}
 	if t.narrowed = true; t.some != nil {
 		hull, n := manifest.HullOf(t.some), int64(t.some.GetCardinality())
-		filtering := s.Filter != nil && n > hull.Len()/4*3
+		filtering := s.Filter != nil && !t.filtered && n > hull.Len()/4*3
 		if t.take == nil && n < hull.Len() && (filtering || s.Limit <= 0 && n > hull.Len()/16*15) {
 			t.rows, t.holes = Rows{Range: hull}, roaring64.AndNot(hull.Bitmap(), t.some)
 		} else {

@@ -29,8 +29,12 @@ type kind interface {
 }
 
 var kinds = map[string]kind{
-	"ivf":  ivfKind,
-	"hnsw": hnswKind,
+	"ivf":    ivfKind,
+	"hnsw":   hnswKind,
+	"text":   textKind{},
+	"sparse": sparseKind{},
+	"bitmap": scalarKind{},
+	"sorted": scalarKind{},
 }
 
 // defaultKinds are tried in turn when no type is named. The first that takes the column wins.

@@ -152,6 +152,16 @@ func (p *Plan) Gaps() Gaps {
 	}
 }
 
+// Indexes returns those that the plan ranks with.
+func (p *Plan) Indexes() (indexes []*manifest.Index) {
+	for _, r := range p.rankers {
+		if len(r.column.Served) > 0 {
+			indexes = append(indexes, r.column.Index)
+		}
+	}
+	return indexes
+}
+
 // Run returns the best of the selected rows for each query, best first.
 func (p *Plan) Run(ctx context.Context, among Selection) ([][]index.Hit, error) {
 	if p.request.queries() == 0 {

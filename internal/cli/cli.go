@@ -31,7 +31,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(serveCommand(), tokenCommand(), tablesCommand(), describeCommand(), logCommand(), uploadsCommand(),
 		readCommand("head"), readCommand("read"), putCommand(), commitCommand(), deleteCommand(), alterCommand(),
 		tagCommand(), restoreCommand(), dropCommand(), compactCommand(), gcCommand(), verifyCommand(),
-		searchCommand(), indexCommand(), indexesCommand(), promoteCommand())
+		searchCommand(), indexCommand(), indexesCommand(), explainCommand(), promoteCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

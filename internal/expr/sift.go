@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"iter"
+
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -17,8 +19,7 @@ type Index interface {
 func (f *Filter) Sift(rows *roaring64.Bitmap, indexes []Index) (maybe, open *roaring64.Bitmap) {
 	s := sifter{all: rows, none: roaring64.New(), indexes: indexes, nulls: map[int]chances{}, values: map[*variable]node{}}
 	maybe, open = s.all, s.none
-	for _, term := range f.terms {
-		c := s.sift(term)
+	for c := range s.conjuncts(f.terms) {
 		if maybe, open = s.and(maybe, c.yes), s.or(open, s.and(c.yes, s.or(c.no, c.null))); maybe.IsEmpty() {
 			break
 		}
@@ -80,7 +81,7 @@ func (s *sifter) sift(n node) chances {
 		o := foresee(n, nil)
 		return chances{s.every(o.yes), s.every(o.no), s.every(o.null)}
 	case *member:
-		return s.member(n.arg, &n.set)
+		return s.member(s.selection(n.arg, &n.set))
 	case *negation:
 		return s.sift(n.arg).negated()
 	case *truthTest:
@@ -99,24 +100,59 @@ func (s *sifter) sift(n node) chances {
 	case *exists:
 		return s.exists(n)
 	}
-	return s.member(n, &trueSet)
+	return s.member(s.selection(n, &trueSet))
+}
+
+// conjuncts yields the chances of the terms of an AND. The ranges of one column are
+// taken together, since each end alone may select too much to look up.
+func (s *sifter) conjuncts(terms []node) iter.Seq[chances] {
+	return func(yield func(chances) bool) {
+		var columns []*column
+		ranges := map[*column]selection{}
+		for _, term := range terms {
+			m, ok := term.(*member)
+			if !ok || len(m.set.spans) != 1 {
+				if !yield(s.sift(term)) {
+					return
+				}
+				continue
+			}
+			c, sel := s.selection(m.arg, &m.set)
+			if was, seen := ranges[c]; !seen {
+				columns = append(columns, c)
+			} else if c != nil {
+				both := Span{max(sel.in[0].From, was.in[0].From), min(sel.in[0].To, was.in[0].To)}
+				sel = selection{[]Span{both}, append(was.doubtful, sel.doubtful...)}
+			}
+			ranges[c] = sel
+		}
+		for _, c := range columns {
+			if !yield(s.member(c, ranges[c])) {
+				return
+			}
+		}
+	}
 }
 
 func (s *sifter) junction(j *junction) chances {
-	// An OR is an AND with everything negated.
-	flip := func(c chances) chances {
-		if j.decider {
-			return c.negated()
+	terms := s.conjuncts(j.terms)
+	if j.decider { // An OR is an AND with everything negated.
+		terms = func(yield func(chances) bool) {
+			for _, term := range j.terms {
+				if !yield(s.sift(term).negated()) {
+					return
+				}
+			}
 		}
-		return c
 	}
 	all, undecided := chances{s.all, s.none, s.none}, s.all
-	for _, term := range j.terms {
-		c := flip(s.sift(term))
+	for c := range terms {
 		all, undecided = chances{s.and(all.yes, c.yes), s.or(all.no, c.no), s.or(all.null, c.null)}, s.and(undecided, s.or(c.yes, c.null))
 	}
-	all.null = s.and(all.null, undecided)
-	return flip(all)
+	if all.null = s.and(all.null, undecided); j.decider {
+		return all.negated()
+	}
+	return all
 }
 
 // source strips lets and ordered conversions from n. It returns these as one, or nil for none.
@@ -148,11 +184,11 @@ func (s *sifter) indexed(n node) *column {
 func (s *sifter) test(c *column, sel selection) chances {
 	found, unknown := s.indexes[c.index].Rows(sel.in)
 	if found != nil && len(sel.doubtful) > 0 {
-		doubtful, _ := s.indexes[c.index].Rows(sel.doubtful)
+		doubtful, more := s.indexes[c.index].Rows(sel.doubtful)
 		if doubtful == nil {
 			return s.unknown()
 		}
-		found, unknown = s.without(found, doubtful), s.or(unknown, doubtful)
+		found, unknown = s.without(found, doubtful), s.or(s.or(unknown, more), doubtful)
 	}
 	if found == nil {
 		return s.unknown()
@@ -179,14 +215,19 @@ func (s *sifter) isNull(n node) chances {
 	return s.nulls[c.index]
 }
 
-func (s *sifter) member(arg node, in *set) chances {
+// selection returns the indexed column that arg comes from, or nil, and its values that put arg in a set.
+func (s *sifter) selection(arg node, in *set) (*column, selection) {
 	source, convert := s.source(arg)
-	c := s.indexed(source)
-	if c == nil {
-		return s.unknown()
+	if c := s.indexed(source); c != nil {
+		if sel, ok := selected(c.dt, convert, in); ok {
+			return c, sel
+		}
 	}
-	sel, ok := selected(c.dt, convert, in)
-	if !ok {
+	return nil, selection{}
+}
+
+func (s *sifter) member(c *column, sel selection) chances {
+	if c == nil {
 		return s.unknown()
 	}
 	has := s.test(c, sel)

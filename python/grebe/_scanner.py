@@ -47,6 +47,10 @@ class Scanner:
         rows = bare._known_rows()
         return sum(map(len, bare.to_batches())) if rows is None else rows
 
+    def explain(self) -> dict[str, Any]:
+        """Return the indexes that the read would use, and the rows and bytes that it would skip."""
+        return self._channel.action("explain", self._request)
+
     def partitions(self, count: int | None = None, *, bytes: int | None = None) -> list["Scanner"]:
         """Split into at most `count` reads, or ones of about `bytes`, of one version.
 

@@ -24,6 +24,7 @@ def parse() -> argparse.Namespace:
     add("--dim", type=int, default=768, help="floats in a vector")
     add("--rounds", type=int, help="timed rounds, in place of each case's own number")
     add("--rebuild", metavar="PATTERN", default="", help="data sets to make anew, like 'grebe*' or '*'")
+    add("--every-index", action="store_true", help="search large tables by graphs and other slow builds too")
     add("--profile", action="store_true", help="leave CPU profiles of the Go API in .bench/profiles")
     add("--verbose", "-v", action="store_true", help="show the time of every setting tried")
     args = parser.parse_args()
@@ -38,7 +39,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     args = parse()
     stop_on_sigterm()
-    options = Options(args.rows, args.dim, args.rounds, args.profile, args.verbose)
+    options = Options(args.rows, args.dim, args.rounds, args.profile, args.verbose, args.every_index)
     options.discard(args.rebuild)
     print(report.heading(options), flush=True)
     chosen = [name for name in CASES if any(fnmatch(name, pattern) for pattern in args.patterns)]

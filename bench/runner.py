@@ -15,6 +15,9 @@ PEER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(4 << 30),
     "MALLOC_TOP_PAD_": str(256 << 20),
+    # Each of LanceDB's hybrid queries would print warnings.
+    "LANCE_LOG": "error",
+    "LANCEDB_LOG": "error",
 }
 
 

@@ -20,6 +20,7 @@ class Options:
     rounds: int | None
     profile: bool
     verbose: bool
+    every_index: bool
 
     @property
     def store(self) -> Path:

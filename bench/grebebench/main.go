@@ -41,6 +41,8 @@ type reply struct {
 	Conflicts int64    `json:"conflicts"`
 	// Touched is a read's sum, which is sent so that the compiler keeps its loads.
 	Touched uint64 `json:"touched"`
+	// Found has the rows that each query of a search found.
+	Found [][]int64 `json:"found,omitempty"`
 	// Written has the bytes that each commit of a lone writer added to the store.
 	Written []int64 `json:"written,omitempty"`
 }
@@ -101,6 +103,8 @@ func (b *bench) run(ctx context.Context, c command) (reply, error) {
 		return b.open(ctx, c)
 	case "read":
 		return b.read(ctx, c)
+	case "search":
+		return b.search(ctx, c)
 	case "put":
 		return b.put(ctx, c)
 	case "raw":

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"cmp"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -127,7 +128,28 @@ func (s *server) recite(out *strings.Builder, snapshot *engine.Snapshot, previou
 		fmt.Fprintln(out, "    made by:", read(engine.Query{Columns: []string{"_row_id", "_producer." + field.Name}, Filter: `"_producer.` + field.Name + `" IS NOT NULL`}))
 		fmt.Fprintln(out, "    pending:", read(engine.Query{Columns: ids, Pending: &engine.Pending{Column: field.Name}}))
 	}
-	return err
+	indexes, failed := snapshot.Indexes(s.t.Context())
+	for _, x := range indexes {
+		fmt.Fprintf(out, "  %s index of %s: %s %s, has %d and lacks %d\n", x.Type, x.Column, x.Metric, x.Params, x.Indexed, x.Unindexed)
+		if by := fixtureRanking(x); by != nil {
+			for _, best := range read(engine.Query{Columns: ids, Search: &engine.Search{K: 1, By: []engine.Ranking{by}}}) {
+				fmt.Fprintf(out, "    finds: %d at %.3f\n", best...)
+			}
+		}
+	}
+	return cmp.Or(err, failed)
+}
+
+func fixtureRanking(x engine.IndexInfo) engine.Ranking {
+	switch x.Type {
+	case "ivf", "hnsw":
+		return engine.Vector{Column: x.Column, Metric: x.Metric, Queries: []engine.Point{{{6.5, 0}}}}
+	case "sparse":
+		return engine.Sparse{Column: x.Column, Queries: []engine.SparseVector{{Indices: []int64{5}, Values: []float64{2}}}}
+	case "text":
+		return engine.Text{Column: x.Column, Queries: []string{"take 25"}}
+	}
+	return nil
 }
 
 // buildFixture makes a small table that uses everything that can be stored.
@@ -138,6 +160,12 @@ func buildFixture(t *testing.T) *server {
 	s.ok(s.Delete(t.Context(), engine.Deletion{Filter: "video = 'a' AND frame > 7 AND (frame % 3 > 0 OR frame > 190)"}))
 	s.ok(s.Delete(t.Context(), engine.Deletion{Filter: "frame > 9", ID: datedID(s.world.Clock.Now())}))
 	s.write(by("encoder", from(s.version(), "caption")), fixtureVectors(203, 2, 7, 0, 200, 5, 1))
+	for _, o := range []engine.IndexOptions{
+		{Column: "dense"}, {Column: "dense", Type: "hnsw", Metric: "dot"}, {Column: "sparse"}, {Column: "caption"},
+		{Column: "frame"}, {Column: "video", Type: "bitmap"},
+	} {
+		s.index(o)
+	}
 	s.tag("embedded", s.version())
 
 	for i := range 26 { // enough for sections to spill
@@ -157,6 +185,7 @@ func buildFixture(t *testing.T) *server {
 
 	read := s.write(by("scorer", from(s.version(), "text")), batchOf("video string; frame int64; score float32", row{"c", -1, 0.5}, row{"a", 2, 1.5}))
 	s.write(by("encoder", from(read, "text")), fixtureVectors(1))
+	s.index(engine.IndexOptions{Column: "text"})
 	s.adopt("_files/ranks.parquet", batchOf("_row_id int64; rank int32", row{5, 1}, row{3, nil}, row{200, 2}))
 	s.stage(by("scorer", from(read, "text")), batchOf("_row_id int64; score float32", row{9, 2.5}, row{3, nil}))
 

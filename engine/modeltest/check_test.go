@@ -36,6 +36,8 @@ func (h *history) check(want *table) {
 	for _, column := range want.columns {
 		if column.isVector() {
 			c.checkSearch(column)
+		} else if column.name[0] == 't' {
+			c.checkText(column)
 		}
 	}
 	c.checkChanges(pick(h.dice, slices.DeleteFunc(h.retained(), func(t *table) bool { return t.version > want.version })...))

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,12 +18,18 @@ import (
 // index builds, splits, replaces or drops one. The model knows nothing of indexes,
 // since none may change an answer.
 func (h *history) index(op *op) bool {
-	columns := slices.DeleteFunc(slices.Clone(h.latest().columns), func(c column) bool { return !c.isVector() })
+	columns := slices.DeleteFunc(slices.Clone(h.latest().columns), func(c column) bool { return !c.isVector() && h.oneIn(2) })
 	if len(columns) == 0 {
 		return false
 	}
-	o := engine.IndexOptions{Column: pick(h.dice, columns...).name, Type: pick(h.dice, "ivf", "ivf", "hnsw"), Full: h.oneIn(6)}
-	if o.Replace = h.oneIn(8); o.Replace {
+	c := pick(h.dice, columns...)
+	o := engine.IndexOptions{Column: c.name, Type: pick(h.dice, "bitmap", "sorted"), Full: h.oneIn(6)}
+	if c.isVector() {
+		o.Type = pick(h.dice, "ivf", "ivf", "hnsw")
+	} else if c.name[0] == 't' && !h.oneIn(3) {
+		o.Type = "text"
+	}
+	if o.Replace = h.oneIn(8); o.Replace && c.isVector() {
 		o.Metric = pick(h.dice, "l2", "dot")
 	} else if h.oneIn(4) {
 		o.Split = 3
@@ -62,13 +70,8 @@ func (c comparison) checkSearch(column column) {
 		by.Effort = 1000
 	}
 	q := engine.Query{Columns: []string{"_row_id", column.name}, Search: &engine.Search{K: pick(c.dice, 1, 2, 3, 10, 1000), By: []engine.Ranking{by}}}
-	ids := c.want.ids()
-	if c.oneIn(2) {
-		f := c.filter(c.want)
-		q.Filter, ids = f.text, slices.DeleteFunc(ids, func(id int) bool { return !f.passes(c.want, id) })
-	}
 	var want []enginetest.Row
-	for _, id := range ids {
+	for _, id := range c.maybeFilter(&q) {
 		if v, _ := c.want.get(id, column.name).([]any); len(v) == 2 {
 			x, y := v[0].(float64), v[1].(float64)
 			distance := (x-query[0])*(x-query[0]) + (y-query[1])*(y-query[1])
@@ -91,6 +94,40 @@ func (c comparison) checkSearch(column column) {
 		require.True(c.t, at < len(want) && (at == i || !by.Exact) && (i == 0 || best(got[i-1], r) < 0), "version %d, row %v of %+v", c.want.version, r, q)
 		require.Equal(c.t, want[at], r, "version %d, query %+v", c.want.version, q)
 		require.True(c.t, !thorough || want[i][2] == r[2], "version %d, %v is missing from %+v", c.want.version, want[i], q)
+	}
+}
+
+// maybeFilter may give a query a filter, and returns the rows that then pass.
+func (c comparison) maybeFilter(q *engine.Query) []int {
+	if c.oneIn(2) {
+		return c.want.ids()
+	}
+	f := c.filter(c.want)
+	q.Filter = f.text
+	return slices.DeleteFunc(c.want.ids(), func(id int) bool { return !f.passes(c.want, id) })
+}
+
+// checkText searches for two words. Each value is one word, so BM25 comes down to its rarity.
+func (c comparison) checkText(column column) {
+	words := []any{c.value(column.name, c.IntN(spread/2)), c.value(column.name, spread/2+2+c.IntN(spread/2))}
+	by := engine.Text{Column: column.name, Queries: []string{fmt.Sprint(words[0], " ", words[1])}}
+	q := engine.Query{Columns: []string{"_row_id"}, Search: &engine.Search{K: pick(c.dice, 1, 3, 1000), By: []engine.Ranking{by}}}
+	rows, having := 0.0, map[any]float64{}
+	for id := range c.want.rows {
+		if word := c.want.get(id, column.name); word != nil {
+			rows++
+			having[word]++
+		}
+	}
+	count := func(id int) float64 { return having[c.want.get(id, column.name)] }
+	want := slices.DeleteFunc(c.maybeFilter(&q), func(id int) bool { return !slices.Contains(words, c.want.get(id, column.name)) })
+	slices.SortStableFunc(want, func(a, b int) int { return cmp.Compare(count(a), count(b)) })
+	got, err := enginetest.Read(c.ctx, c.got, q)
+	require.NoError(c.t, err)
+	require.Len(c.t, got, min(len(want), q.Search.K), "version %d, query %+v", c.want.version, q)
+	for i, r := range got {
+		require.Equal(c.t, want[i], r[0], "version %d, query %+v", c.want.version, q)
+		require.InEpsilon(c.t, math.Log(1+(rows-count(want[i])+0.5)/(count(want[i])+0.5))/(1+1.2), r[1], 1e-4)
 	}
 }
 

@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pyarrow as pa
 import pytest
+import scipy.sparse
 
 import grebe
 
@@ -31,6 +32,17 @@ def test_rankings_fuse(t):
     parts = [grebe.Vector("vector", [3] * 4), grebe.Vector("vector", [60] * 4, weight=2)]
     found = t.search(parts, k=2, columns="id", fusion="weights", depth=2)
     assert found.to_pydict() == {"id": [60, 3], "_score": [2, 1]}
+
+
+def test_text_and_sparse_vectors_join_in(t):
+    weights = scipy.sparse.csr_array(([1.0, 2.0], ([0, 1], [5, 5])), shape=(2, 9))
+    t.update({"id": [20, 30], "words": weights}, read_version="latest")
+    assert ids(t.search("Clip 42", k=1)) == [42]
+    assert ids(t.search(["7", "8 9"], batch=True, match="all")) == [7]
+    for query in [{5: 1}, weights[[0]], weights[0]]:
+        assert t.search(query, columns="id").to_pydict() == {"id": [30, 20], "_score": [2, 1]}
+    parts = [grebe.Vector("vector", [21] * 4), grebe.Sparse("words", {5: 1}), grebe.Text("caption", "20")]
+    assert ids(t.search(parts, k=1)) == [20]
 
 
 def test_bad_searches_name_their_cause(t):

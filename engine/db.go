@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -104,7 +105,9 @@ func Open(s store.Store, o Options) *DB {
 		Spare:     semaphore.NewWeighted(max(cmp.Or(o.SpareBytes, 512<<20), 0)),
 		Lanes:     chain.NewLanes(s.Remote()),
 
-		Builds:     chain.NewBuilds(),
+		Builds:     make(chain.Gate, 1),
+		Filters:    make(chain.Gate, 4*runtime.GOMAXPROCS(0)),
+		Sweeps:     make(chain.Gate, 2*runtime.GOMAXPROCS(0)),
 		BuildBytes: cmp.Or(max(o.BuildBytes, 0), 1<<30),
 	}
 	if env.Now == nil {

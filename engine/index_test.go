@@ -299,6 +299,25 @@ func TestAWarmSearchAsksTheStoreOnlyForItsCandidates(t *testing.T) {
 	require.Zero(t, s.count(faulty.Read, "", search))
 }
 
+func TestAColdSearchNeedsFewRoundTrips(t *testing.T) {
+	remotely(t, func(s *server) {
+		s.create(5000)
+		s.write(blindly, cloud(0, 5000))
+		s.index(onV)
+		time.Sleep(time.Minute)
+		for _, filter := range []string{"", "id > 7"} {
+			reader := s.distant()
+			snapshot := reader.at(0)
+			trips := roundTrips(func() {
+				rows, err := enginetest.Read(s.t.Context(), snapshot, engine.Query{Columns: []string{"caption"}, Filter: filter, Search: near(10, "v", point(9))})
+				require.NoError(t, err)
+				require.Equal(t, row{"clip 9", 0.0}, rows[0])
+			})
+			require.Equal(t, 3+min(len(filter), 1), trips, "the footers, any filter, the lists, the values")
+		}
+	})
+}
+
 // indexInBackground runs until the test ends.
 func (s *server) indexInBackground() {
 	ctx, stop := context.WithCancel(s.t.Context())

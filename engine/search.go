@@ -81,7 +81,7 @@ func (s *Snapshot) Hits(ctx context.Context, q Query) (hits [][]Hit, err error) 
 		plan, err = search.Prepare(ctx, s.view, q.Search)
 	}
 	if err == nil {
-		hits, err = plan.Run(ctx, q.selection(scan))
+		hits, err = plan.Run(ctx, q.selection(scan), nil)
 	}
 	return hits, s.explain(ctx, err)
 }
@@ -158,11 +158,12 @@ func (s *Snapshot) newSearchReader(ctx context.Context, q Query) (_ *searchReade
 
 func (r *searchReader) rank() (err error) {
 	defer errs.Recover(&err, fmt.Errorf, "searching")
-	hits, err := r.plan.Run(r.ctx, r.query.selection(r.scan))
+	hits, err := r.plan.Run(r.ctx, r.query.selection(r.scan), r.scan.Columns)
 	if err != nil {
 		return r.snapshot.explain(r.ctx, err)
 	}
-	rows, queries, values := []int64{}, []int32{}, []float32{}
+	most := r.query.Search.Size()
+	rows, queries, values := make([]int64, 0, most), make([]int32, 0, most), make([]float32, 0, most)
 	for query, best := range hits {
 		for _, hit := range best {
 			if r.plan.Scored() {
@@ -178,7 +179,7 @@ func (r *searchReader) rank() (err error) {
 	if r.plan.Gaps().Unindexed < r.snapshot.Rows()/2 { // Otherwise it would slow the next search's own scan.
 		r.snapshot.view.Table.Lanes.NoteTake()
 	}
-	r.winners = r.snapshot.view.Read(r.ctx, packed.Scan{Columns: r.scan.Columns, Take: rows})
+	r.winners = r.snapshot.view.Read(r.ctx, packed.Scan{Columns: r.plan.Columns(r.scan.Columns, rows), Take: rows})
 	return nil
 }
 

@@ -30,9 +30,12 @@ type Env struct {
 	// Spare is bytes that scans of a remote store borrow beyond that.
 	Spare *semaphore.Weighted
 	Lanes *Lanes
-	// Each of the Builds holds at most BuildBytes.
-	Builds     Builds
+	// Builds admits one build of an index, which uses every core and holds at most BuildBytes.
+	Builds     Gate
 	BuildBytes int64
+	// A search counts as a take, so these bound what its scans hold: that of its filter,
+	// and that of many unindexed rows, which can be long.
+	Filters, Sweeps Gate
 }
 
 // Format returns the format with a name.

@@ -2,9 +2,13 @@ package packed
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"example.com/grebe/internal/cache"
+	"example.com/grebe/manifest"
 )
 
 // Take calls visit with a stored column's plain values in some live rows, which must
@@ -41,4 +45,28 @@ func (v View) Take(ctx context.Context, c Column, ids []int64, visit func(ids []
 		}
 	}
 	return nil
+}
+
+// OpenAhead opens the files of some columns in a remote store, if they are few, so that
+// a later take need not wait for that. It tries once for each state and set of columns.
+func (v View) OpenAhead(ctx context.Context, columns []Column) {
+	const few = 256
+	if v.State.Files.Len() > few {
+		return
+	}
+	type opened struct {
+		state  *manifest.State
+		fields string
+	}
+	var fields []byte
+	for _, c := range columns {
+		fields = binary.AppendUvarint(fields, uint64(c.ID))
+	}
+	_, _ = cache.Load(ctx, v.Table.Metadata, opened{v.State, string(fields)}, func(ctx context.Context) (struct{}, int, error) {
+		w, err := (&scan{view: v}).window(ctx, task{rows: Rows{Range: manifest.Range{End: v.State.NextRow}}})
+		if err == nil {
+			w.prefetch(ctx, columns, false)
+		}
+		return struct{}{}, v.State.Footprint(), err
+	})
 }

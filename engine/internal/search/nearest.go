@@ -15,6 +15,7 @@ import (
 	"example.com/grebe/internal/buffers"
 	"example.com/grebe/internal/distance"
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/manifest"
 )
 
 // nearest is a Vector's ranker. An index only proposes rows: every distance that it
@@ -25,6 +26,8 @@ type nearest struct {
 	queries []*distance.Query
 	// ragged says that the column's type fixes no dimension.
 	ragged bool
+	// foresee, if set, is shown the candidates while they are being measured.
+	foresee func(rows []int64)
 }
 
 // A probe is a share and its open segment.
@@ -87,12 +90,16 @@ func (n *nearest) open(ctx context.Context, in *Scope, k int) ([]probe, error) {
 		if probes[i].Share = &in.Shares[i]; in.Shares[i].Len <= 4*int64(k) {
 			return nil
 		}
-		segment, err := openSegment(ctx, n.column.View, in.Shares[i].Segment, kinds[n.column.Index.Type].(vectorKind).open)
+		segment, err := n.segment(ctx, in.Shares[i].Segment)
 		if err == nil && segment.Space().Dim == n.queries[0].Space().Dim {
 			probes[i].segment = segment
 		}
 		return err
 	})
+}
+
+func (n *nearest) segment(ctx context.Context, g *manifest.Segment) (vectorSegment, error) {
+	return openSegment(ctx, n.column.View, g, kinds[n.column.Index.Type].(vectorKind).open)
 }
 
 // refine measures the rows that the segments propose for the nth query.
@@ -116,8 +123,15 @@ func (n *nearest) refine(ctx context.Context, probes []probe, nth, k int, top *i
 	}
 	rows := slices.Concat(proposed...)
 	slices.Sort(rows)
-	return n.column.Take(ctx, n.column.Values, rows, func(rows []int64, values arrow.Array) error {
-		measure([]*distance.Query{query}, []*index.TopK{top}, index.Batch{Rows: rows, Values: values})
+	return n.column.Table.Wave(2, func(step int) error {
+		if step == 0 {
+			return n.column.Take(ctx, n.column.Values, rows, func(rows []int64, values arrow.Array) error {
+				measure(n.queries[nth:nth+1], []*index.TopK{top}, index.Batch{Rows: rows, Values: values})
+				return nil
+			})
+		} else if n.foresee != nil {
+			n.foresee(rows)
+		}
 		return nil
 	})
 }
@@ -146,8 +160,13 @@ func measure(queries []*distance.Query, tops []*index.TopK, b index.Batch) {
 
 // inParallel runs n steps on every core, or if they wait for a remote store, more at once.
 func inParallel(n int, waits bool, step func(i int) error) error {
-	if n == 1 {
-		return step(0)
+	if n == 1 || runtime.GOMAXPROCS(0) == 1 && !waits {
+		for i := range n {
+			if err := step(i); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	steps, failed := errgroup.WithContext(context.Background())
 	if steps.SetLimit(runtime.GOMAXPROCS(0)); waits {

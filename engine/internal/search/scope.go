@@ -30,9 +30,14 @@ func (s Selection) rows(ctx context.Context, v packed.View) (*manifest.Bitmap, e
 		key   string
 	}
 	return cache.LoadAlone(ctx, v.Table.Metadata, selected{v.State, s.Key}, func(ctx context.Context) (*manifest.Bitmap, int, error) {
+		end, err := v.Table.Filters.Begin(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
+		defer end()
 		rows, scan := new(manifest.Bitmap), s.Scan
 		scan.Schema, scan.Columns, scan.Take, scan.Limit = nil, []packed.Column{packed.RowID}, nil, 0
-		err := v.Each(ctx, scan, func(batch arrow.RecordBatch) error {
+		err = v.Each(ctx, scan, func(batch arrow.RecordBatch) error {
 			rows.AddMany(arrow.GetData[uint64](arrow.GetBytes(batch.Column(0).(*array.Int64).Int64Values())))
 			return nil
 		})
@@ -105,6 +110,14 @@ func (s *Scope) EachUnindexed(ctx context.Context, yield func(index.Batch) error
 			}
 		}
 		return nil
+	}
+	const many = 4096
+	if size(s.Unindexed) > many {
+		end, err := s.column.Table.Sweeps.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		defer end()
 	}
 	var kept []index.Batch
 	bytes, room := 0, int(data.Size()/8)

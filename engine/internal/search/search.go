@@ -8,8 +8,10 @@ package search
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -61,6 +63,8 @@ type ranker struct {
 	scored bool
 	// rank returns the best k rows of the scope for each query, best first.
 	rank func(ctx context.Context, in *Scope, k int) ([][]index.Hit, error)
+	// dense is set if that is a search of dense vectors, which goes on to read the column.
+	dense *nearest
 }
 
 func (r *Request) k() int { return cmp.Or(r.K, 10) }
@@ -102,9 +106,10 @@ func (r *Request) check() error {
 
 // A Plan is a request that has been checked against a version.
 type Plan struct {
-	request *Request
-	view    packed.View
-	rankers []ranker
+	request  *Request
+	view     packed.View
+	rankers  []ranker
+	foreseen foresight
 }
 
 // Prepare checks a request. It reads no data.
@@ -112,7 +117,7 @@ func Prepare(ctx context.Context, v packed.View, r *Request) (*Plan, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	p := &Plan{r, v, make([]ranker, len(r.By))}
+	p := &Plan{request: r, view: v, rankers: make([]ranker, len(r.By))}
 	return p, v.Table.Wave(len(r.By), func(i int) (err error) {
 		if p.rankers[i], err = r.By[i].bind(ctx, v); err != nil {
 			return err
@@ -162,10 +167,22 @@ func (p *Plan) Indexes() (indexes []*manifest.Index) {
 	return indexes
 }
 
-// Run returns the best of the selected rows for each query, best first.
-func (p *Plan) Run(ctx context.Context, among Selection) ([][]index.Hit, error) {
+// Run returns the best of the selected rows for each query, best first. The caller
+// means to read their wanted columns. A plan runs once.
+func (p *Plan) Run(ctx context.Context, among Selection, wanted []packed.Column) ([][]index.Hit, error) {
 	if p.request.queries() == 0 {
 		return nil, nil
+	}
+	if p.view.Table.Store.Remote() {
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		ahead.Go(func() {
+			defer errs.Recover(new(error), fmt.Errorf, "opening files")
+			p.openAhead(ctx, wanted)
+		})
+		if !p.Scored() && p.request.queries() == 1 {
+			p.rankers[0].dense.foresee = func(rows []int64) { p.readAhead(ctx, wanted, rows) }
+		}
 	}
 	ranked := make([][][]index.Hit, len(p.rankers))
 	err := p.view.Table.Wave(len(ranked), func(i int) error {

@@ -71,7 +71,7 @@ func (r Vector) bind(ctx context.Context, v packed.View) (ranker, error) {
 	indexes = slices.DeleteFunc(indexes, func(x *manifest.Index) bool { return r.Exact || x.Metric != string(space.Metric) })
 	n.column, err = bestCover(ctx, v, at, indexes)
 	n.ragged = space.Dim == 0
-	return ranker{column: n.column, weight: r.Weight, rank: n.rank}, err
+	return ranker{column: n.column, weight: r.Weight, rank: n.rank, dense: n}, err
 }
 
 func spaceOf(dt arrow.DataType, name string) (distance.Space, error) {

@@ -39,24 +39,28 @@ func (t *Table) edit(ctx context.Context, id string, sum uint32, edit func(conte
 
 // Alter adds, drops, renames and widens columns.
 func (t *Table) Alter(ctx context.Context, a Alteration) (Result, error) {
-	sum := digest("alter", a.Drop, a.Rename, a.Add, a.Widen)
-	return t.edit(ctx, a.ID, sum, func(_ context.Context, draft *manifest.State) (manifest.Edit, error) {
-		edit, layout := manifest.Alter{Drop: a.Drop, Rename: a.Rename, Widen: a.Widen}, stage.Layout{Table: &draft.Contents}
-		for _, field := range a.Add {
-			group, err := layout.Place(field)
-			if err != nil {
-				return nil, err
-			}
-			field.Nullable = true
-			edit.Add = append(edit.Add, manifest.NewColumn{Field: field, Group: group})
+	if t.transaction != nil {
+		return t.transaction.change(ctx, t, a.step)
+	}
+	return t.edit(ctx, a.ID, digest("alter", a.Drop, a.Rename, a.Add, a.Widen), a.edit)
+}
+
+func (a Alteration) edit(_ context.Context, draft *manifest.State) (manifest.Edit, error) {
+	edit, layout := manifest.Alter{Drop: a.Drop, Rename: a.Rename, Widen: a.Widen}, stage.Layout{Table: &draft.Contents}
+	for _, field := range a.Add {
+		group, err := layout.Place(field)
+		if err != nil {
+			return nil, err
 		}
-		for name, to := range a.Widen {
-			if _, err := layout.Place(arrow.Field{Name: name, Type: to}); err != nil {
-				return nil, err
-			}
+		field.Nullable = true
+		edit.Add = append(edit.Add, manifest.NewColumn{Field: field, Group: group})
+	}
+	for name, to := range a.Widen {
+		if _, err := layout.Place(arrow.Field{Name: name, Type: to}); err != nil {
+			return nil, err
 		}
-		return edit, nil
-	})
+	}
+	return edit, nil
 }
 
 // move sends columns to a group, or if none is named gives their groups a format.
@@ -147,5 +151,8 @@ func (t *Table) editAt(ctx context.Context, id string, sum uint32, at At, edit f
 // Drop removes the table. Restore brings it back until cleanup expires its
 // versions. If id is set, repeats have one effect.
 func (t *Table) Drop(ctx context.Context, id string) (Result, error) {
+	if t.transaction != nil {
+		return t.transaction.change(ctx, t, func(packed.View) (*manifest.Step, error) { return manifest.NewStep(manifest.DropStep), nil })
+	}
 	return t.edit(ctx, id, digest("drop"), chain.Fixed(manifest.Drop{}))
 }

@@ -48,6 +48,8 @@ type CommitOptions struct {
 	MixProducers bool
 	// Create refuses the commit if the table exists.
 	Create bool
+	// Discard deletes the files of a Writer whose commit is refused, instead of staging them.
+	Discard bool
 }
 
 // Check refuses options that make no sense.

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -82,7 +83,8 @@ type Options struct {
 // A DB is the tables in one store. It is safe for concurrent use.
 type DB struct {
 	env    *chain.Env
-	tables sync.Map // by name
+	tables sync.Map     // by name
+	swept  atomic.Int64 // when expired transactions were last looked for
 }
 
 // Open does no I/O. The store stays the caller's to close.
@@ -141,6 +143,8 @@ type Table struct {
 	db      *DB
 	chain   *chain.Table
 	carpool carpool
+	// transaction, if set, takes the changes that an [Editor] can make.
+	transaction *Transaction
 }
 
 // Table returns the table with a name. It does no I/O, and the table need not
@@ -162,15 +166,21 @@ func (db *DB) Table(name string) (*Table, error) {
 // Tables returns the tables that exist, by name. One whose latest version cannot
 // be read is among them, so that damage does not hide it or the others.
 func (db *DB) Tables(ctx context.Context) ([]*Table, error) {
+	return db.TablesNamed(ctx, func(string) bool { return true })
+}
+
+// TablesNamed is Tables for the names that keep accepts. It does not open the others.
+func (db *DB) TablesNamed(ctx context.Context, keep func(name string) bool) ([]*Table, error) {
 	entries, err := db.env.Store.List(ctx, ".")
 	if err != nil {
 		return nil, err
 	}
+	entries = slices.DeleteFunc(entries, func(e store.Entry) bool { return !e.Dir || !keep(e.Name) })
 	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
 	tables := make([]*Table, len(entries))
 	err = db.env.Wave(len(entries), func(i int) error {
 		t, _ := db.Table(entries[i].Name)
-		if t == nil || !entries[i].Dir {
+		if t == nil {
 			return nil
 		}
 		switch _, err := t.Latest(ctx); {
@@ -193,7 +203,7 @@ func (t *Table) Name() string { return t.chain.Name }
 // head returns the latest state of a name that has a history, if only of a table
 // since dropped.
 func (t *Table) head(ctx context.Context) (*manifest.State, error) {
-	head, err := t.chain.Head(ctx)
+	head, err := t.latest(ctx)
 	if err == nil && head.Version == 0 {
 		t.db.tables.Delete(t.Name()) // Asking for made-up names must not fill the map.
 		return nil, errs.NotFound("table %q does not exist", t.Name())

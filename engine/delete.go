@@ -15,10 +15,12 @@ import (
 	"example.com/grebe/manifest"
 )
 
-// A Deletion chooses rows by exactly one of Filter, Rows and Keys.
+// A Deletion chooses rows by exactly one of Filter, Rows, Set and Keys.
 type Deletion struct {
 	Filter string
 	Rows   []int64
+	// Set is Rows in less memory.
+	Set *manifest.Bitmap
 	// Keys has one array for each column of the primary key.
 	Keys []arrow.Array
 	// ID, if set, makes repeats of the delete have one effect.
@@ -28,15 +30,18 @@ type Deletion struct {
 // Delete removes rows, by writing a delta log, and returns how many there were.
 // A key that no row has, or a row that is already gone, is not an error.
 func (t *Table) Delete(ctx context.Context, d Deletion) (Result, error) {
-	if given := []bool{d.Filter != "", d.Rows != nil, d.Keys != nil}; len(slices.DeleteFunc(given, func(b bool) bool { return !b })) != 1 {
+	if given := []bool{d.Filter != "", d.Rows != nil, d.Set != nil, d.Keys != nil}; len(slices.DeleteFunc(given, func(b bool) bool { return !b })) != 1 {
 		return Result{}, errs.Invalid("a delete needs exactly one of filter, rows and keys (the filter \"true\" deletes every row)")
 	}
 	edit := new(resolve.Delete)
 	change := chain.Change{ID: d.ID, Edit: edit.Edit}
 	if d.ID != "" {
 		change.Digest = digest("delete", d.Filter, d.Rows, d.Keys)
+		if d.Set != nil {
+			change.Digest = digest("delete", d.Set.GetCardinality(), manifest.HullOf(d.Set))
+		}
 	}
-	return resultOf(t.commit(ctx, change, func(head packed.View, change *chain.Change) (err error) {
+	prepare := func(head packed.View, change *chain.Change) (err error) {
 		if !head.State.Exists() {
 			return errs.NotFound("table %q does not exist", t.Name())
 		}
@@ -45,7 +50,15 @@ func (t *Table) Delete(ctx context.Context, d Deletion) (Result, error) {
 		}
 		edit.ID, change.Staged = t.chain.NewID()
 		return edit.Prepare(ctx, head)
-	}))
+	}
+	if t.transaction == nil {
+		return resultOf(t.commit(ctx, change, prepare))
+	}
+	return t.transaction.change(ctx, t, func(head packed.View) (*manifest.Step, error) {
+		step, err := manifest.NewStep(manifest.DeleteStep), prepare(head, &change)
+		step.Deleted, step.Begun = edit.Found(), change.Staged
+		return step, err
+	})
 }
 
 func (d Deletion) finder(ctx context.Context, head packed.View) (resolve.Finder, []manifest.FieldID, error) {
@@ -62,13 +75,20 @@ func (d Deletion) finder(ctx context.Context, head packed.View) (resolve.Finder,
 			return packed.BitmapOf(ids), err
 		}, nil, nil
 	}
-	for _, id := range d.Rows {
+	ids, set := d.Rows, d.Set
+	if set != nil && !set.IsEmpty() {
+		ids = []int64{int64(set.Maximum())}
+	}
+	for _, id := range ids {
 		if id < 0 || id >= head.State.NextRow {
 			return nil, nil, errs.Invalid("row %d was never issued: the table's IDs are below %d", id, head.State.NextRow)
 		}
 	}
+	if set == nil {
+		set = packed.BitmapOf(ids)
+	}
 	return func(context.Context, packed.View, *manifest.Bitmap) (*manifest.Bitmap, error) {
-		return packed.BitmapOf(d.Rows), nil
+		return set.Clone(), nil
 	}, nil, nil
 }
 

@@ -37,7 +37,7 @@ func (t *Table) Latest(ctx context.Context) (*Snapshot, error) { return t.Snapsh
 // by number may be found for two seconds after cleanup has expired it.
 func (t *Table) Snapshot(ctx context.Context, at At) (_ *Snapshot, err error) {
 	head := t.chain.Recent()
-	stale := head != nil && head.CheckVersion(at.Version) == nil
+	stale := t.transaction == nil && head != nil && head.CheckVersion(at.Version) == nil
 	if !stale {
 		if head, err = t.head(ctx); err != nil {
 			return nil, err
@@ -89,6 +89,14 @@ func (s *Snapshot) Version() Version { return s.view.State.Version }
 
 // UUID identifies the table; one dropped and created again has another.
 func (s *Snapshot) UUID() string { return s.view.State.UUID }
+
+// Tags returns the names of the table's tags, as of the snapshot's making.
+func (s *Snapshot) Tags() (names []string) {
+	for _, tag := range s.head.Tags {
+		names = append(names, tag.Name)
+	}
+	return names
+}
 
 // Rows returns the number of rows.
 func (s *Snapshot) Rows() int64 { return s.view.State.Rows }

@@ -54,7 +54,16 @@ type Writer struct {
 // matched to the table's by name, and cast where no value is lost but a float's
 // last digits. The context governs the whole write.
 func (t *Table) NewWriter(ctx context.Context, schema *arrow.Schema, o WriteOptions) (*Writer, error) {
-	files, err := stage.NewWriter(ctx, t.chain, schema, o)
+	if err := o.Check(); err != nil {
+		return nil, err
+	} else if x := t.transaction; x != nil && x.checkWrite(t.Name()) != nil {
+		return nil, x.checkWrite(t.Name())
+	}
+	head, err := t.latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files, err := stage.NewWriter(ctx, t.chain, head, schema, o)
 	if err != nil {
 		return nil, cmp.Or(t.checkUnused(ctx, o.ID), err)
 	}
@@ -138,6 +147,9 @@ func (w *Writer) Abort() {
 // Stage makes the files durable and returns an upload ID, which [Table.Commit]
 // takes in any process.
 func (w *Writer) Stage() (upload string, err error) {
+	if w.table.transaction != nil {
+		return "", w.failOn(errs.Invalid("a write in a transaction is committed to it, not staged"))
+	}
 	u, err := w.finish()
 	if err != nil {
 		return "", err
@@ -166,7 +178,9 @@ func (e *StagedError) Unwrap() error { return e.Err }
 // [*StagedError].
 func (w *Writer) Commit(o CommitOptions) (Result, error) {
 	o.ID = cmp.Or(o.ID, w.files.ID)
-	if w.err == nil && o.Check() == nil && w.files.Kind() != (stage.Kind{}) {
+	if x := w.table.transaction; x != nil {
+		return x.put(w, o)
+	} else if w.err == nil && o.Check() == nil && w.files.Kind() != (stage.Kind{}) {
 		return w.table.carpool.commit(w, o)
 	}
 	return w.commitAlone(o)
@@ -180,7 +194,7 @@ func (w *Writer) commitAlone(o CommitOptions) (Result, error) {
 	u.ClientID = ""
 	entry, err := w.table.commitUploads(w.ctx, chain.Change{Digest: writeDigest(u, u.Count), Uploads: []*manifest.Upload{u}}, o)
 	switch {
-	case errors.Is(err, ErrConflict) && w.table.canCommit(w.ctx, u):
+	case errors.Is(err, ErrConflict) && !o.Discard && w.table.canCommit(w.ctx, u):
 		if u.ClientID = o.ID; w.table.chain.SaveUpload(w.ctx, u) == nil {
 			err = &StagedError{u.ID, err}
 		}

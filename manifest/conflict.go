@@ -46,16 +46,21 @@ func union[K comparable](sets map[K]*Bitmap, key K, rows *Bitmap) {
 	sets[key].Or(rows)
 }
 
-func (s *State) checkCollisions(src Source, u *Upload) error {
+// collided returns the columns and rows of an upload's collisions, if it has any.
+func (s *State) collided(src Source, u *Upload) (names []string, rows *Bitmap, _ error) {
 	collisions, err := s.Collisions(src, u)
-	if err != nil || len(collisions) == 0 {
-		return err
-	}
-	var names []string
-	rows := new(Bitmap)
+	rows = new(Bitmap)
 	for _, number := range slices.Sorted(maps.Keys(collisions)) {
 		names = append(names, u.Columns[number-1].Name)
 		rows.Or(collisions[number])
+	}
+	return names, rows, err
+}
+
+func (s *State) checkCollisions(src Source, u *Upload) error {
+	names, rows, err := s.collided(src, u)
+	if err != nil || names == nil {
+		return err
 	}
 	return errs.Conflict("someone else wrote %q in %s after version %d was read: commit again with on_conflict \"keep_newer\" or \"overwrite\"",
 		names, describeRows(rows), u.Base)

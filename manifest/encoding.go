@@ -39,11 +39,11 @@ func codecFor[T any]() *avro.Codec[T] {
 	return codec.(*avro.Codec[T])
 }
 
-// Encode returns a state or an upload as an Avro file.
-func Encode[T State | Upload](v *T) ([]byte, error) { return codecFor[T]().Encode(v) }
+// Encode returns a state, an upload or a step as an Avro file.
+func Encode[T State | Upload | Step](v *T) ([]byte, error) { return codecFor[T]().Encode(v) }
 
-// Decode reads the Avro file of a state or an upload. Errors mention name.
-func Decode[T State | Upload](name string, file []byte) (*T, error) {
+// Decode reads the Avro file of a state, an upload or a step. Errors mention name.
+func Decode[T State | Upload | Step](name string, file []byte) (*T, error) {
 	v, err := codecFor[T]().Decode(file)
 	if err == nil && any(v).(interface{ check() error }).check() == nil {
 		return v, nil

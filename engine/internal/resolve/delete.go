@@ -37,6 +37,9 @@ func (d *Delete) Prepare(ctx context.Context, head packed.View) (err error) {
 	return err
 }
 
+// Found returns the rows that Prepare found.
+func (d *Delete) Found() manifest.RowSet { return d.edit.Rows }
+
 func (d *Delete) store(ctx context.Context, rows *manifest.Bitmap) (manifest.Delete, error) {
 	edit := manifest.Delete{Base: d.base.State.Version}
 	err := d.base.Table.WithSidecar(ctx, chain.DeltaDir, d.ID, func(sink manifest.Sink) (err error) {

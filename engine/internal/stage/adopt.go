@@ -37,7 +37,7 @@ func Adopt(ctx context.Context, t *chain.Table, head *manifest.State, path strin
 		fields = append(fields, packed.RowID.Field)
 	}
 	schema := arrow.NewSchema(fields, new(without(src.Columns().Metadata(), "ARROW:schema")))
-	w, err := newWriter(ctx, t, head, schema, o)
+	w, err := NewWriter(ctx, t, head, schema, o)
 	if err != nil {
 		return nil, err
 	}

@@ -90,7 +90,7 @@ func Join(ctx context.Context, writers []*Writer) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	joined, err := newWriter(ctx, first.view.Table, head, first.sent, first.anonymous())
+	joined, err := NewWriter(ctx, first.view.Table, head, first.sent, first.anonymous())
 	if err != nil {
 		return nil, err
 	}

@@ -43,19 +43,9 @@ type Writer struct {
 	heldBytes int
 }
 
-// NewWriter checks the options and schema against the table, before any data.
-func NewWriter(ctx context.Context, t *chain.Table, schema *arrow.Schema, o Options) (*Writer, error) {
-	if err := o.Check(); err != nil {
-		return nil, err
-	}
-	head, err := t.Head(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return newWriter(ctx, t, head, schema, o)
-}
-
-func newWriter(ctx context.Context, t *chain.Table, head *manifest.State, schema *arrow.Schema, o Options) (_ *Writer, err error) {
+// NewWriter checks the schema against the table's latest state, before any data.
+// The options must have passed their Check.
+func NewWriter(ctx context.Context, t *chain.Table, head *manifest.State, schema *arrow.Schema, o Options) (_ *Writer, err error) {
 	if !head.Exists() && (o.Mode == manifest.Backfill || o.ReadVersion != 0) {
 		return nil, errs.NotFound("table %q does not exist", t.Name)
 	}

@@ -5,6 +5,10 @@ linters:
   enable: [copyloopvar, errorlint, gocritic, intrange, misspell, nilerr, revive, unconvert, unparam, usetesting]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # It is about the pointer checks that cgo writes around each call.
+      - path: internal/sql/duck/
+        text: dupSubExpr
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -1,12 +1,13 @@
-FROM golang:1.26 AS build
+FROM golang:1.26-trixie AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 # The last image has no shell to make directories with.
-RUN CGO_ENABLED=0 go build -trimpath -o /out/flightsrv ./cmd/flightsrv && mkdir /out/empty
+RUN go build -trimpath -o /out/flightsrv ./cmd/flightsrv && mkdir /out/empty
 
-FROM gcr.io/distroless/static-debian12:nonroot
+# DuckDB needs the C and C++ libraries.
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /out/flightsrv /usr/local/bin/flightsrv
 COPY --from=build --chown=65532:65532 /out/empty /data
 COPY --from=build --chown=65532:65532 /out/empty /cache

@@ -72,10 +72,18 @@ func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListA
 			return err
 		}
 	}
+	for _, a := range standardActions {
+		if err := stream.Send(&flight.ActionType{Type: a.name, Description: a.description}); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 func (s *service) DoAction(request *flight.Action, stream flight.FlightService_DoActionServer) error {
+	if found, err := callOf(stream.Context()).doStandard(request); found {
+		return err
+	}
 	var names []string
 	for _, a := range actions {
 		if names = append(names, a.name); a.name != request.GetType() {

@@ -17,11 +17,18 @@ import (
 
 func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
 	c := callOf(stream.Context())
+	if isSQL(ticket.GetTicket()) {
+		return c.sqlGet(ticket.Ticket)
+	}
 	r, err := c.open(ticket.GetTicket())
 	if err != nil {
 		return err
 	}
-	batches, err := r.snapshot.Read(c.ctx, r.query) // It reads no values before the first Next.
+	return c.get(r)
+}
+
+func (c *call) get(r read) error {
+	batches, err := r.start(c.ctx, r.query) // It reads no values before the first Next.
 	if err != nil {
 		return err
 	}
@@ -30,7 +37,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	shared := c.sharedMemory()
 	if shared != nil {
 		defer shared.Close()
-	} else if pool == &s.budget.scans && !r.takes() {
+	} else if pool == &c.budget.scans && !r.takes() {
 		return (&scan{call: c, read: r, batches: batches}).run(out, bytes)
 	}
 	defer batches.Release()
@@ -40,15 +47,7 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	if shared != nil {
 		return c.sendShared(shared, batches, out)
 	}
-	for batches.Next() {
-		if err := out.send(batches.RecordBatch()); err != nil {
-			return err
-		}
-	}
-	if err := batches.Err(); err != nil {
-		return err
-	}
-	return out.finish()
+	return out.sendAll(batches)
 }
 
 func (r *read) takes() bool {
@@ -181,7 +180,7 @@ func (s *scan) resume(sent int64) error {
 	if q.Ranges = left; q.Limit != nil {
 		q.Limit = new(*q.Limit - sent)
 	}
-	s.batches, err = s.snapshot.Read(s.call.ctx, *q)
+	s.batches, err = s.start(s.call.ctx, *q)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -19,6 +20,8 @@ type read struct {
 	request  tickets.Read
 	snapshot *engine.Snapshot
 	query    engine.Query
+	// start reads the query, or what is left of it.
+	start func(context.Context, engine.Query) (array.RecordReader, error)
 }
 
 func (c *call) open(command []byte) (r read, err error) {
@@ -27,7 +30,7 @@ func (c *call) open(command []byte) (r read, err error) {
 		return r, err
 	}
 	if r.snapshot, r.query, err = r.request.Open(c.ctx, table); err == nil {
-		c.outcome.Version = int64(r.snapshot.Version())
+		r.start, c.outcome.Version = r.snapshot.Read, int64(r.snapshot.Version())
 	}
 	return r, err
 }
@@ -51,18 +54,34 @@ func (c *call) openDescriptor(d *flight.FlightDescriptor) (read, error) {
 }
 
 func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	r, err := callOf(ctx).openDescriptor(d)
-	if err != nil {
-		return nil, err
-	}
-	schema, err := r.snapshot.ResultSchema(ctx, r.query)
+	schema, err := callOf(ctx).schema(d)
 	if err != nil {
 		return nil, err
 	}
 	return &flight.SchemaResult{Schema: flight.SerializeSchema(schema, memory.DefaultAllocator)}, nil
 }
 
+func (c *call) schema(d *flight.FlightDescriptor) (*arrow.Schema, error) {
+	if isSQL(d.GetCmd()) {
+		return c.sqlSchema(d.Cmd)
+	}
+	r, err := c.openDescriptor(d)
+	if err != nil {
+		return nil, err
+	}
+	return r.snapshot.ResultSchema(c.ctx, r.query)
+}
+
+// PollFlightInfo is done at once, since planning reads no data.
+func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.PollInfo, error) {
+	info, err := s.GetFlightInfo(ctx, d)
+	return &flight.PollInfo{Info: info, Progress: new(1.0)}, err
+}
+
 func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	if isSQL(d.GetCmd()) {
+		return callOf(ctx).sqlInfo(d)
+	}
 	r, err := callOf(ctx).openDescriptor(d)
 	if err != nil {
 		return nil, err

@@ -1,9 +1,11 @@
 package flight
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -12,12 +14,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"example.com/grebe/internal/errs"
+	"example.com/grebe/tickets"
 )
 
 // A receiver is an ipc.MessageReader over a DoPut stream. It passes a message on
 // only when its header is sound and there is memory for it.
 type receiver struct {
 	call    *call
+	source  func(*received) error // of the messages
 	headers inspector
 	next    received // read but not yet returned, if it has a header
 	current *ipc.Message
@@ -31,7 +35,7 @@ type receiver struct {
 
 // command returns the command in the first message.
 func (r *receiver) command() ([]byte, error) {
-	if err := r.call.RecvMsg(&r.next); err != nil && !errors.Is(err, io.EOF) {
+	if err := r.source(&r.next); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	var d flight.FlightDescriptor
@@ -41,15 +45,50 @@ func (r *receiver) command() ([]byte, error) {
 	return d.Cmd, nil
 }
 
-func (r *receiver) Message() (*ipc.Message, error) {
-	r.Release()
-	for len(r.next.header) == 0 { // Some messages carry only metadata.
-		if err := r.call.RecvMsg(&r.next); errors.Is(err, io.EOF) {
-			return nil, err
+// fill finds the next message that has a header: some carry only metadata.
+func (r *receiver) fill() (found bool, _ error) {
+	for len(r.next.header) == 0 {
+		if err := r.source(&r.next); errors.Is(err, io.EOF) {
+			return false, nil
 		} else if err != nil {
 			r.broken = err
-			return nil, err
+			return false, err
 		}
+	}
+	return true, nil
+}
+
+// batches reads the schema, and returns a reader for [receiver.each].
+func (r *receiver) batches() (*ipc.Reader, error) {
+	batches, err := ipc.NewReaderFromMessageReader(r, ipc.WithAllocator(bounded{memory.DefaultAllocator, r.call.MaxMessage}))
+	if err != nil {
+		return nil, r.blame(err)
+	} else if err := tickets.CheckWidth(batches.Schema().Fields()); err != nil {
+		batches.Release()
+		return nil, err
+	}
+	return batches, nil
+}
+
+// each visits the batches, once they have proved valid.
+func (r *receiver) each(batches *ipc.Reader, visit func(arrow.RecordBatch) error) error {
+	for batches.Next() {
+		if err := validate(batches.RecordBatch(), r.call.MaxMessage); err != nil {
+			return err
+		} else if err := visit(batches.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(r.broken, batches.Err()); err != nil {
+		return r.blame(err)
+	}
+	return nil
+}
+
+func (r *receiver) Message() (*ipc.Message, error) {
+	r.Release()
+	if found, err := r.fill(); !found {
+		return nil, cmp.Or(err, io.EOF)
 	}
 	data, body := r.next.header, r.next.body
 	if r.next = (received{}); body == nil {

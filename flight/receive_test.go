@@ -74,7 +74,7 @@ func upload(t *testing.T, messages []*flight.FlightData) error {
 		Type: flight.DescriptorCMD, Cmd: []byte(`{"table": "t", "mode": "append", "stage": true}`),
 	}}
 	err := s.guard("DoPut", func(_ any, stream grpc.ServerStream) error {
-		_, err := callOf(stream.Context()).put()
+		_, err := callOf(stream.Context()).receive()
 		return err
 	})(s, &script{ctx: t.Context(), messages: append([]*flight.FlightData{command}, messages...)})
 	for _, p := range s.budget.usage() {

@@ -2,6 +2,7 @@ package flight
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -29,6 +30,18 @@ func (s *sender) send(batch arrow.RecordBatch) error {
 	s.batch = batch
 	s.call.outcome.Rows += batch.NumRows()
 	return s.writer.Write(batch)
+}
+
+func (s *sender) sendAll(batches array.RecordReader) error {
+	for batches.Next() {
+		if err := s.send(batches.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	if err := batches.Err(); err != nil {
+		return err
+	}
+	return s.finish()
 }
 
 // finish sends the schema, if no batch has.

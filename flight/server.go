@@ -1,4 +1,4 @@
-// Package flight serves an engine over Arrow Flight. It holds no storage logic:
+// Package flight serves an engine over Arrow Flight and Flight SQL. It holds no storage logic:
 // it admits calls, parses requests, moves batches, and turns errors into gRPC codes.
 package flight
 
@@ -22,6 +22,7 @@ import (
 
 	"example.com/grebe/engine"
 	"example.com/grebe/internal/auth"
+	"example.com/grebe/internal/sql"
 	"example.com/grebe/internal/telemetry"
 )
 
@@ -60,9 +61,16 @@ type Options struct {
 	// before it is taken for dead.
 	Keepalive time.Duration
 
+	// SQL limits the queries that run in DuckDB, whose memory is apart from MemoryBytes.
+	SQL SQLOptions
+
 	// turn is how long a scan keeps its memory while others wait for it.
 	turn time.Duration
 }
+
+// SQLOptions are a MemoryBytes for all queries together, a ProcessBytes past which
+// they get no more, and a Timeout for each.
+type SQLOptions = sql.Options
 
 func (o Options) withDefaults() Options {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
@@ -83,6 +91,8 @@ type service struct {
 	flight.BaseFlightServer
 	Options
 	db               *engine.DB
+	sql              *sql.Service
+	queries          queries
 	budget           *budget
 	calls, bulkCalls atomic.Int64
 	scanPace         *rate.Limiter // of the bytes that all scans send while there are takes
@@ -100,6 +110,7 @@ type Server struct {
 func NewServer(db *engine.DB, o Options) *Server {
 	o = o.withDefaults()
 	s := &service{Options: o, db: db, budget: newBudget(o.MemoryBytes, o.QueueTimeout), strangers: rate.NewLimiter(10, 100)}
+	s.sql, s.queries.running = sql.New(db, o.SQL), map[*call]runningQuery{}
 	s.scanPace = rate.NewLimiter(rate.Limit(runtime.GOMAXPROCS(0)*yieldingBytes), 2<<20)
 	security := insecure.NewCredentials()
 	if o.TLS != nil {
@@ -136,10 +147,14 @@ func (s *Server) Serve(l net.Listener) error { return s.grpc.Serve(l) }
 func (s *Server) GracefulStop() {
 	s.stopping()
 	s.grpc.GracefulStop()
+	s.service.sql.Close()
 }
 
 // Stop cancels the running calls, and returns when they have cleaned up.
-func (s *Server) Stop() { s.grpc.Stop() }
+func (s *Server) Stop() {
+	s.grpc.Stop()
+	s.service.sql.Close()
+}
 
 // Reserved returns the bytes of [Options.MemoryBytes] that calls hold now.
 func (s *Server) Reserved() (bytes int64) {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/grebe/engine"
 	"example.com/grebe/internal/auth"
+	"example.com/grebe/internal/errs"
 	"example.com/grebe/store"
 )
 
@@ -53,6 +54,7 @@ func codeOf(err error) codes.Code {
 		{engine.ErrInvalid, codes.InvalidArgument},
 		{context.Canceled, codes.Canceled},
 		{context.DeadlineExceeded, codes.DeadlineExceeded},
+		{errs.ErrExhausted, codes.ResourceExhausted},
 		{syscall.ENOSPC, codes.ResourceExhausted},
 	} {
 		if errors.Is(err, k.kind) {

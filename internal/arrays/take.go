@@ -33,3 +33,8 @@ func pick[T uint32 | uint64, I int | int32](dst, src []T, indexes []I) {
 		dst[k] = src[i]
 	}
 }
+
+// Copy returns values [start, end) of a plain array, in memory of their own.
+func Copy(values arrow.Array, start, end int) arrow.Array {
+	return Gather(values.DataType(), []arrow.ArrayData{values.Data()}, []Run{{Start: int32(start), Len: int32(end - start)}})
+}

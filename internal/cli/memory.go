@@ -18,9 +18,11 @@ type memoryPlan struct {
 	// slack is for garbage, connections and the engine's least cache of metadata.
 	slack int64
 	calls int64
+	// sql is DuckDB's, which the collector does not see.
+	sql int64
 }
 
-const defaultMemory, leastForCalls = 4 << 30, 64 << 20
+const defaultMemory, leastForCalls = 5 << 30, 64 << 20
 
 // planMemory gives the caches their shares, unless they were given sizes.
 func (o *serveOptions) planMemory() (memoryPlan, error) {
@@ -28,7 +30,14 @@ func (o *serveOptions) planMemory() (memoryPlan, error) {
 	if !o.settings.Changed("memory") {
 		total = min(defaultMemory, containerMemory()/4*3)
 	}
-	p := memoryPlan{cache: total / 4, slack: min(total/8, 400<<20)}
+	whole, sql := total, total/5
+	if o.settings.Changed("sql-memory") {
+		sql = int64(o.sqlMemory)
+	}
+	if total -= whole / 5; o.settings.Changed("memory") {
+		total = whole - sql
+	}
+	p := memoryPlan{sql: sql, cache: total / 4, slack: min(total/8, 400<<20)}
 	if o.store.remote() {
 		p.storeCache, p.spare = total/8, total/8
 		p.slack += min(total/16, 288<<20) // parts of uploads, and small files just written
@@ -44,10 +53,14 @@ func (o *serveOptions) planMemory() (memoryPlan, error) {
 		p.calls = total - p.cache - p.storeCache - p.spare - p.slack
 	}
 	if p.calls < leastForCalls {
-		return p, fmt.Errorf("--memory of %s leaves calls less than %s beside caches of %s: raise it, or lower --cache-size and --store-cache-size",
-			size(total), size(leastForCalls), size(p.cache+p.storeCache))
+		return p, fmt.Errorf("--memory of %s leaves calls less than %s beside %s for caches and SQL: raise it, or lower --cache-size, --store-cache-size and --sql-memory",
+			size(whole), size(leastForCalls), size(p.cache+p.storeCache+p.sql))
 	}
 	return p, nil
+}
+
+func (p memoryPlan) total() int64 {
+	return p.cache + p.storeCache + p.spare + p.slack + p.calls + p.sql
 }
 
 // containerMemory returns the limit of a cgroup v2 container, or else a huge number.

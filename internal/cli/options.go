@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/grebe/flight"
+	"example.com/grebe/internal/sql"
 	"example.com/grebe/internal/telemetry"
 )
 
@@ -28,6 +29,9 @@ type serveOptions struct {
 	memory, cache, maxMessage sizeFlag
 	maxCalls                  int
 	queueTimeout, keepalive   time.Duration
+
+	sqlMemory  sizeFlag
+	sqlTimeout time.Duration
 
 	compactEvery time.Duration
 	compactRate  sizeFlag
@@ -55,9 +59,11 @@ func newServeOptions() *serveOptions {
 	s.BoolVar(&o.allowPlaintext, "allow-plaintext", false, "listen beyond loopback without TLS, though the network then sees tokens and data")
 	s.BoolVar(&o.allowPublicMetrics, "allow-public-metrics", false, "let --http, which has no TLS or authentication, listen beyond loopback")
 
-	s.Var(&o.memory, "memory", "memory for caches and calls together (default 4 GiB, or 3/4 of a smaller container)")
-	s.Var(&o.cache, "cache-size", "memory for decoded data and metadata; 0 caches no data (default 1/4 of --memory)")
-	o.store.cacheFlags(s, " (default 1/8 of --memory)")
+	s.Var(&o.memory, "memory", "memory for caches, calls and SQL together (default 5 GiB, or 3/4 of a smaller container)")
+	s.Var(&o.cache, "cache-size", "memory for decoded data and metadata; 0 caches no data (default 1/5 of --memory)")
+	o.store.cacheFlags(s, " (default 1/10 of --memory)")
+	s.Var(&o.sqlMemory, "sql-memory", "memory for all SQL joins, sorts and aggregates together (default 1/5 of --memory)")
+	s.DurationVar(&o.sqlTimeout, "sql-timeout", sql.DefaultTimeout, "how long a SQL query may run, unless it is a plain scan")
 	s.Var(&o.maxMessage, "max-message", "the largest message that a client may send")
 	s.IntVar(&o.maxCalls, "max-calls", flight.DefaultMaxCalls, "the most calls at once; scans and uploads get three quarters")
 	s.DurationVar(&o.queueTimeout, "queue-timeout", flight.DefaultQueueTimeout, "how long a call waits for memory in a queue that does not move")
@@ -91,6 +97,10 @@ func (o *serveOptions) check() error {
 		return errors.New("--max-calls must be at least 4")
 	case o.queueTimeout <= 0:
 		return errors.New("--queue-timeout must be positive")
+	case o.sqlTimeout <= 0:
+		return errors.New("--sql-timeout must be positive")
+	case o.settings.Changed("sql-memory") && o.sqlMemory < 16<<20:
+		return errors.New("--sql-memory must be at least 16MiB")
 	case o.keepalive < time.Second:
 		return errors.New("--keepalive must be at least 1s")
 	case o.pprof && o.http == "":

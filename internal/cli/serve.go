@@ -84,6 +84,7 @@ func (s *server) configure() (err error) {
 	s.flight = flight.Options{
 		Peers: s.peers, ShareMemory: s.shareMemory, MemoryBytes: s.plan.calls, QueueTimeout: s.queueTimeout, MaxCalls: s.maxCalls,
 		MaxMessage: int(min(s.maxMessage, flight.DefaultMaxMessage)), Keepalive: s.keepalive,
+		SQL: flight.SQLOptions{MemoryBytes: s.plan.sql, ProcessBytes: s.plan.total(), Timeout: s.sqlTimeout},
 	}
 	s.flight.Log, err = telemetry.NewLogger(s.cmd.ErrOrStderr(), s.logFormat, s.logLevel)
 	if err == nil && s.cert != "" {

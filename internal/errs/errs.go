@@ -23,6 +23,8 @@ var (
 	ErrCorrupt = errors.New("damaged data")
 	// ErrUnsupported marks a type, format or feature that this build lacks.
 	ErrUnsupported = errors.New("unsupported")
+	// ErrExhausted marks work that has reached a limit on memory.
+	ErrExhausted = errors.New("out of resources")
 	// ErrUnknownOutcome marks a write that may or may not have taken effect.
 	ErrUnknownOutcome = errors.New("outcome unknown")
 )

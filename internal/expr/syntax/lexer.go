@@ -1,52 +1,66 @@
 package syntax
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-type tokenKind uint8
+// A TokenKind is a kind of token.
+type TokenKind uint8
 
+// The kinds.
 const (
-	tokenEnd tokenKind = iota
-	tokenWord
-	tokenQuoted
-	tokenString
-	tokenNumber
-	tokenSymbol
+	TokenEnd TokenKind = iota
+	TokenWord
+	TokenQuoted
+	TokenString
+	TokenNumber
+	TokenSymbol
+	// TokenOpaque is an E'' or $$ string, of which only the extent is known.
+	TokenOpaque
 )
 
-type token struct {
-	kind     tokenKind
-	pos, end int
-	text     string // without quotes
-	key      string // a symbol, or a word in lower case; otherwise empty
+// A Token is bytes [Pos, End) of a text.
+type Token struct {
+	Kind     TokenKind
+	Pos, End int
+	Text     string // without quotes
+	Key      string // a symbol, or a word in lower case; otherwise empty
 }
 
-// scan returns the first token at or after pos.
-func scan(src string, pos int) (token, *Error) {
+// opaqueStart matches what opens a TokenOpaque, and escaped the rest of an E” string.
+var (
+	opaqueStart = regexp.MustCompile(`^([eE]'|\$([\pL_][\pL\d_]*)?\$)`)
+	escaped     = regexp.MustCompile(`^(?s:[^'\\]|\\.|'')*'`)
+)
+
+// Scan returns the first token at or after pos.
+func Scan(src string, pos int) (Token, *Error) {
 	pos, err := skipBlanks(src, pos)
 	if err != nil || pos == len(src) {
-		return token{pos: pos, end: pos}, err
+		return Token{Pos: pos, End: pos}, err
 	}
 	rest := src[pos:]
-	t := token{pos: pos}
+	t := Token{Pos: pos}
 	switch c, _ := utf8.DecodeRuneInString(rest); {
 	case c == '\'':
-		return scanQuoted(src, pos, tokenString)
+		return scanQuoted(src, pos, TokenString)
 	case c == '"':
-		return scanQuoted(src, pos, tokenQuoted)
+		return scanQuoted(src, pos, TokenQuoted)
+	case (c == '$' || strings.HasPrefix(rest[1:], "'")) && opaqueStart.MatchString(rest):
+		return scanOpaque(src, pos)
 	case digits(strings.TrimPrefix(rest, ".")) > 0:
-		t.kind, t.text = tokenNumber, rest[:numberLen(rest)]
+		t.Kind, t.Text = TokenNumber, rest[:numberLen(rest)]
 	case c != '$' && inWord(c):
-		t.kind, t.text = tokenWord, rest[:len(rest)-len(strings.TrimLeftFunc(rest, inWord))]
-		t.key = Fold(t.text)
+		t.Kind, t.Text = TokenWord, rest[:len(rest)-len(strings.TrimLeftFunc(rest, inWord))]
+		t.Key = Fold(t.Text)
 	default:
-		t.kind, t.text = tokenSymbol, rest[:symbolLen(rest)]
-		t.key = t.text
+		t.Kind, t.Text = TokenSymbol, rest[:symbolLen(rest)]
+		t.Key = t.Text
 	}
-	t.end = pos + len(t.text)
+	t.End = pos + len(t.Text)
 	return t, nil
 }
 
@@ -89,18 +103,33 @@ func commentLen(s string) int {
 	return -1
 }
 
-func scanQuoted(src string, pos int, kind tokenKind) (token, *Error) {
+func scanQuoted(src string, pos int, kind TokenKind) (Token, *Error) {
 	quote := src[pos : pos+1]
 	for end := pos + 1; ; end++ {
 		n := strings.Index(src[end:], quote)
 		if n < 0 {
-			return token{pos: pos, end: len(src)}, Errorf(pos, "unterminated %s quote", quote)
+			return Token{Pos: pos, End: len(src)}, Errorf(pos, "unterminated %s quote", quote)
 		}
 		if end += n + 1; !strings.HasPrefix(src[end:], quote) {
 			text := strings.ReplaceAll(src[pos+1:end-1], quote+quote, quote)
-			return token{kind: kind, pos: pos, end: end, text: text}, nil
+			return Token{Kind: kind, Pos: pos, End: end, Text: text}, nil
 		}
 	}
+}
+
+func scanOpaque(src string, pos int) (Token, *Error) {
+	opener := opaqueStart.FindString(src[pos:])
+	body := pos + len(opener)
+	var n int
+	if opener[0] != '$' {
+		n = len(escaped.FindString(src[body:]))
+	} else if n = strings.Index(src[body:], opener); n >= 0 {
+		n += len(opener)
+	}
+	if n <= 0 {
+		return Token{Pos: pos, End: len(src)}, Errorf(pos, "unterminated %s quote", opener)
+	}
+	return Token{Kind: TokenOpaque, Pos: pos, End: body + n}, nil
 }
 
 func inWord(c rune) bool {

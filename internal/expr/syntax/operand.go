@@ -23,45 +23,45 @@ func words(list string) map[string]bool {
 func (p *parser) operand() *Node {
 	t := p.token
 	switch {
-	case t.kind == tokenNumber:
-		return p.node(Number, t.pos, strings.ReplaceAll(p.advance().text, "_", ""))
-	case t.kind == tokenString:
-		return p.node(String, t.pos, p.advance().text)
-	case t.kind == tokenQuoted:
-		return p.node(Name, t.pos, p.advance().text)
+	case t.Kind == TokenNumber:
+		return p.node(Number, t.Pos, strings.ReplaceAll(p.advance().Text, "_", ""))
+	case t.Kind == TokenString:
+		return p.node(String, t.Pos, p.advance().Text)
+	case t.Kind == TokenQuoted:
+		return p.node(Name, t.Pos, p.advance().Text)
 	case p.accept("("):
 		inner := p.expression(levelOr)
 		p.expect(")")
 		return inner
 	case p.accept("["), p.accept("array", "["):
-		return p.node(List, t.pos, "", p.items("]")...)
+		return p.node(List, t.Pos, "", p.items("]")...)
 	case p.accept("not"):
-		return p.node(Operator, t.pos, "NOT", p.expression(levelNot))
+		return p.node(Operator, t.Pos, "NOT", p.expression(levelNot))
 	case p.accept("-"), p.accept("+"):
 		return p.signed(t)
 	case p.accept("null"):
-		return p.node(Null, t.pos, "")
+		return p.node(Null, t.Pos, "")
 	case p.accept("true"), p.accept("false"):
-		return p.node(Cast, t.pos, "BOOLEAN", p.node(String, t.pos, t.key))
+		return p.node(Cast, t.Pos, "BOOLEAN", p.node(String, t.Pos, t.Key))
 	case p.accept("cast", "("):
 		value := p.expression(levelOr)
 		p.expect("as")
-		cast := p.castTo(t.pos, value)
+		cast := p.castTo(t.Pos, value)
 		p.expect(")")
 		return cast
-	case t.kind == tokenWord && !reserved[t.key]:
+	case t.Kind == TokenWord && !reserved[t.Key]:
 		return p.named()
 	}
 	p.unexpected("a value")
-	return p.node(Null, t.pos, "")
+	return p.node(Null, t.Pos, "")
 }
 
 // signed parses what follows a sign. A minus becomes part of a number, which
 // then still adapts to the type of the other operand.
-func (p *parser) signed(sign token) *Node {
+func (p *parser) signed(sign Token) *Node {
 	value := p.expression(levelSign)
-	if sign.key == "+" || value.Kind != Number {
-		return p.node(Operator, sign.pos, sign.key, value)
+	if sign.Key == "+" || value.Kind != Number {
+		return p.node(Operator, sign.Pos, sign.Key, value)
 	}
 	if digits, negative := strings.CutPrefix(value.Text, "-"); negative {
 		value.Text = digits
@@ -77,31 +77,31 @@ func (p *parser) named() *Node {
 	t := p.token
 	name := p.typeName()
 	switch next := p.token; {
-	case name == "INTERVAL" && (next.kind == tokenString || next.kind == tokenNumber || next.key == "("):
-		amount, unit := p.operand(), strings.TrimSuffix(p.token.key, "s")
+	case name == "INTERVAL" && (next.Kind == TokenString || next.Kind == TokenNumber || next.Key == "("):
+		amount, unit := p.operand(), strings.TrimSuffix(p.token.Key, "s")
 		if !units[unit] {
-			return p.node(Interval, t.pos, "", amount)
+			return p.node(Interval, t.Pos, "", amount)
 		}
 		p.advance()
-		return p.node(Interval, t.pos, unit, amount)
-	case next.kind == tokenString:
-		return p.node(Cast, t.pos, name, p.operand())
-	case name != strings.ToUpper(t.key):
+		return p.node(Interval, t.Pos, unit, amount)
+	case next.Kind == TokenString:
+		return p.node(Cast, t.Pos, name, p.operand())
+	case name != strings.ToUpper(t.Key):
 		p.unexpected("a string")
 	case p.accept("("):
-		if unsupported[t.key] {
-			p.fail(Errorf(t.pos, "%s is not supported", name))
+		if unsupported[t.Key] {
+			p.fail(Errorf(t.Pos, "%s is not supported", name))
 		}
-		return p.node(Call, t.pos, t.key, p.items(")")...)
+		return p.node(Call, t.Pos, t.Key, p.items(")")...)
 	}
-	return p.node(Name, t.pos, t.text)
+	return p.node(Name, t.Pos, t.Text)
 }
 
 func (p *parser) typeName() string {
-	if p.token.kind != tokenWord {
+	if p.token.Kind != TokenWord {
 		p.unexpected("a type")
 	}
-	name := strings.ToUpper(p.advance().key)
+	name := strings.ToUpper(p.advance().Key)
 	switch {
 	case name == "DOUBLE" && p.accept("precision"):
 		return "FLOAT8"
@@ -118,8 +118,8 @@ func (p *parser) castTo(pos int, value *Node) *Node {
 	if p.accept("(") {
 		args = append(args, p.items(")")...)
 	}
-	if p.token.key == "[" {
-		p.fail(Errorf(p.token.pos, "a cast to a list is not supported"))
+	if p.token.Key == "[" {
+		p.fail(Errorf(p.token.Pos, "a cast to a list is not supported"))
 	}
 	return p.node(Cast, pos, name, args...)
 }

@@ -16,7 +16,7 @@ func Parse(text string) (*Node, *Error) {
 	p := parser{src: text}
 	p.advance()
 	root := p.expression(levelOr)
-	if p.token.kind != tokenEnd {
+	if p.token.Kind != TokenEnd {
 		p.unexpected("an operator")
 	}
 	if p.err != nil {
@@ -29,7 +29,7 @@ func Parse(text string) (*Node, *Error) {
 // text, so its methods unwind without checking.
 type parser struct {
 	src          string
-	token        token
+	token        Token
 	err          *Error
 	nodes, depth int
 }
@@ -38,25 +38,25 @@ func (p *parser) fail(err *Error) {
 	if p.err == nil {
 		p.err = err
 	}
-	p.token = token{pos: len(p.src), end: len(p.src)}
+	p.token = Token{Pos: len(p.src), End: len(p.src)}
 }
 
 func (p *parser) unexpected(want string) {
 	switch t := p.token; {
-	case t.kind == tokenEnd:
-		p.fail(Errorf(t.pos, "expected %s, found the end", want))
-	case unsupported[t.key]:
-		p.fail(Errorf(t.pos, "%s is not supported", strings.ToUpper(t.key)))
+	case t.Kind == TokenEnd:
+		p.fail(Errorf(t.Pos, "expected %s, found the end", want))
+	case unsupported[t.Key]:
+		p.fail(Errorf(t.Pos, "%s is not supported", strings.ToUpper(t.Key)))
 	default:
-		p.fail(Errorf(t.pos, "expected %s, found %.40s", want, p.src[t.pos:t.end]))
+		p.fail(Errorf(t.Pos, "expected %s, found %.40s", want, p.src[t.Pos:t.End]))
 	}
 }
 
 // advance returns the current token and moves past it.
-func (p *parser) advance() token {
+func (p *parser) advance() Token {
 	t := p.token
 	var err *Error
-	if p.token, err = scan(p.src, t.end); err != nil {
+	if p.token, err = Scan(p.src, t.End); err != nil {
 		p.fail(err)
 	}
 	return t
@@ -66,7 +66,7 @@ func (p *parser) advance() token {
 func (p *parser) accept(keys ...string) bool {
 	start := p.token
 	for _, key := range keys {
-		if p.token.key != key {
+		if p.token.Key != key {
 			if p.err == nil {
 				p.token = start
 			}
@@ -141,10 +141,10 @@ var levels = map[string]level{
 func (p *parser) expression(floor level) *Node {
 	p.depth++
 	defer func() { p.depth-- }()
-	p.checkDepth(p.token.pos, p.depth)
+	p.checkDepth(p.token.Pos, p.depth)
 	left := p.operand()
 	for {
-		switch at := levels[p.token.key]; {
+		switch at := levels[p.token.Key]; {
 		case at < floor:
 			return left
 		case at <= levelAnd:
@@ -160,54 +160,54 @@ func (p *parser) expression(floor level) *Node {
 			left = p.postfix(left)
 		default:
 			op := p.advance()
-			left = p.node(Operator, op.pos, op.key, left, p.expression(at+1))
+			left = p.node(Operator, op.Pos, op.Key, left, p.expression(at+1))
 		}
 	}
 }
 
 func (p *parser) chain(first *Node, at level) *Node {
 	op, terms := p.token, []*Node{first}
-	for p.accept(op.key) {
+	for p.accept(op.Key) {
 		terms = append(terms, p.expression(at+1))
 	}
-	return p.node(Operator, op.pos, strings.ToUpper(op.key), terms...)
+	return p.node(Operator, op.Pos, strings.ToUpper(op.Key), terms...)
 }
 
 func (p *parser) is(left *Node) *Node {
 	op := p.advance()
-	if op.key != "is" {
-		return p.negateIf(op.key == "notnull", p.node(Operator, op.pos, "IS NULL", left))
+	if op.Key != "is" {
+		return p.negateIf(op.Key == "notnull", p.node(Operator, op.Pos, "IS NULL", left))
 	}
 	negate := p.accept("not")
 	switch {
 	case p.accept("distinct", "from"):
-		return p.negateIf(!negate, p.node(Operator, op.pos, "IS NOT DISTINCT FROM", left, p.expression(levelIs+1)))
+		return p.negateIf(!negate, p.node(Operator, op.Pos, "IS NOT DISTINCT FROM", left, p.expression(levelIs+1)))
 	case p.accept("null"), p.accept("unknown"):
-		return p.negateIf(negate, p.node(Operator, op.pos, "IS NULL", left))
+		return p.negateIf(negate, p.node(Operator, op.Pos, "IS NULL", left))
 	case p.accept("false"):
 		left = p.negateIf(true, left)
 	case !p.accept("true"):
 		p.unexpected("NULL, TRUE, FALSE or DISTINCT FROM")
 	}
-	return p.negateIf(negate, p.node(Operator, op.pos, "IS TRUE", left))
+	return p.negateIf(negate, p.node(Operator, op.Pos, "IS TRUE", left))
 }
 
 func (p *parser) comparison(left *Node) *Node {
 	op, kind := p.advance(), Operator
-	switch op.key {
+	switch op.Key {
 	case "==":
-		op.key = "="
+		op.Key = "="
 	case "!=":
-		op.key = "<>"
+		op.Key = "<>"
 	}
 	if p.accept("any") || p.accept("some") {
 		kind = Any
 	} else if p.accept("all") {
 		kind = All
 	}
-	n := p.node(kind, op.pos, op.key, left, p.expression(levelCompare+1))
-	if levels[p.token.key] == levelCompare {
-		p.fail(Errorf(p.token.pos, "comparisons cannot be chained; join them with AND"))
+	n := p.node(kind, op.Pos, op.Key, left, p.expression(levelCompare+1))
+	if levels[p.token.Key] == levelCompare {
+		p.fail(Errorf(p.token.Pos, "comparisons cannot be chained; join them with AND"))
 	}
 	return n
 }
@@ -217,11 +217,11 @@ func (p *parser) membership(left *Node) *Node {
 	op, args := p.token, []*Node{left}
 	switch {
 	case p.accept("null"):
-		return p.node(Operator, op.pos, "IS NULL", left)
+		return p.node(Operator, op.Pos, "IS NULL", left)
 	case p.accept("in", "("):
 		args = append(args, p.items(")")...)
 	case p.accept("in"):
-		return p.node(Call, op.pos, "contains", p.expression(levelPostfix), left)
+		return p.node(Call, op.Pos, "contains", p.expression(levelPostfix), left)
 	case p.accept("between"):
 		args = append(args, p.expression(levelIn+1))
 		p.expect("and")
@@ -234,29 +234,29 @@ func (p *parser) membership(left *Node) *Node {
 	default:
 		p.unexpected("IN, BETWEEN, LIKE or ILIKE")
 	}
-	return p.node(Operator, op.pos, strings.ToUpper(op.key), args...)
+	return p.node(Operator, op.Pos, strings.ToUpper(op.Key), args...)
 }
 
 func (p *parser) postfix(left *Node) *Node {
-	switch op := p.advance(); op.key {
+	switch op := p.advance(); op.Key {
 	case "::":
-		return p.castTo(op.pos, left)
+		return p.castTo(op.Pos, left)
 	case "[":
 		index := p.expression(levelOr)
 		p.expect("]")
-		return p.node(Operator, op.pos, "[]", left, index)
+		return p.node(Operator, op.Pos, "[]", left, index)
 	}
-	if p.token.kind != tokenWord && p.token.kind != tokenQuoted {
+	if p.token.Kind != TokenWord && p.token.Kind != TokenQuoted {
 		p.unexpected("a field name")
 	}
 	name := p.advance()
-	return p.node(Field, name.pos, name.text, left)
+	return p.node(Field, name.Pos, name.Text, left)
 }
 
 // items parses a comma-separated list and the bracket that closes it.
 func (p *parser) items(closer string) []*Node {
 	var items []*Node
-	for p.token.key != closer {
+	for p.token.Key != closer {
 		if items = append(items, p.expression(levelOr)); !p.accept(",") {
 			break
 		}

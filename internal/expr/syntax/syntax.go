@@ -66,3 +66,9 @@ func Fold(name string) string {
 		return c
 	}, name)
 }
+
+// QuoteName returns a name as SQL, whatever it holds.
+func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// QuoteText returns text as a SQL string, whatever it holds.
+func QuoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -29,14 +29,14 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(serveCommand(), tokenCommand(), tablesCommand(), describeCommand(), logCommand(), uploadsCommand(),
-		readCommand("head"), readCommand("read"), putCommand(), commitCommand(), deleteCommand(), alterCommand(),
+		readCommand("head"), readCommand("read"), sqlCommand(), putCommand(), commitCommand(), deleteCommand(), alterCommand(),
 		tagCommand(), restoreCommand(), dropCommand(), compactCommand(), gcCommand(), verifyCommand(),
 		searchCommand(), indexCommand(), indexesCommand(), explainCommand(), promoteCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(stderr, "flightsrv:", printable(err.Error()))
+		fmt.Fprintln(stderr, "flightsrv:", printableLines(err.Error()))
 		return 1
 	}
 	return 0
@@ -49,30 +49,33 @@ type call struct {
 	args   []string
 	out    io.Writer
 	json   bool
+	// explain words an error for a terminal.
+	explain func(error) error
 }
 
 // target returns the table, which is every command's first argument.
 func (c call) target() tickets.Target { return tickets.Target{Table: c.args[0]} }
 
 // clientCommand returns a command that connects and then calls run. The words of
-// use after the first are its arguments; one that ends in "..." may repeat.
+// use after the first are its arguments; one that ends in "..." may repeat, and one
+// in brackets may be left out.
 func clientCommand(use, short, example string, run func(call) error) *cobra.Command {
 	var connection connection
 	var asJSON bool
 	cmd := &cobra.Command{Use: use, Short: short, Example: example}
 	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if n := strings.Count(use, " "); len(args) < n || len(args) > n && !strings.HasSuffix(use, "...") {
+		if n := strings.Count(use, " "); len(args) < n-strings.Count(use, "[") || len(args) > n && !strings.HasSuffix(use, "...") {
 			return fmt.Errorf("usage: flightsrv %s [flags]", use)
 		}
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, disconnect, err := connection.open(cmd.Context(), cmd.Name() == "put")
+		client, disconnect, err := connection.open(cmd.Context(), cmd.Name() == "put" || cmd.Name() == "sql")
 		if err != nil {
 			return err
 		}
 		defer disconnect()
-		return connection.explain(run(call{cmd.Context(), client, args, cmd.OutOrStdout(), asJSON}))
+		return connection.explain(run(call{cmd.Context(), client, args, cmd.OutOrStdout(), asJSON, connection.explain}))
 	}
 	connection.addFlags(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

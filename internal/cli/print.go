@@ -43,6 +43,23 @@ func printable(text string) string {
 	return out.String()
 }
 
+// printableLines is printable for text whose lines are its own, such as an error that points into a statement.
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// valueText is a value in full. arrow-go would print a decimal as a float.
+func valueText(values arrow.Array, i int) string {
+	if v, ok := values.(*array.Decimal128); ok {
+		return v.Value(i).ToString(v.DataType().(arrow.DecimalType).GetScale())
+	}
+	return values.ValueStr(i)
+}
+
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
 func count[N int | int64](n N, noun string) string {
@@ -81,7 +98,7 @@ func cell(values arrow.Array, i int) string {
 		}
 		return "{" + strings.Join(fields, ", ") + "}"
 	}
-	text := values.ValueStr(i)
+	text := valueText(values, i)
 	if short := fmt.Sprintf("%.*s", maxRunes, text); len(short) < len(text) {
 		return short + "…"
 	}

@@ -68,7 +68,8 @@ func printGrid(c call, batches array.RecordReader) error {
 		cells[i] = batches.Schema().Field(i).Name
 	}
 	g := newGrid(c.out, cells...)
-	for printed := 0; batches.Next(); {
+	printed := 0
+	for batches.Next() {
 		batch := batches.RecordBatch()
 		for row := range int(batch.NumRows()) {
 			for i, values := range batch.Columns() {
@@ -81,6 +82,9 @@ func printGrid(c call, batches array.RecordReader) error {
 				}
 			}
 		}
+	}
+	if printed == 0 && batches.Err() != nil {
+		return batches.Err()
 	}
 	return errors.Join(g.Flush(), batches.Err())
 }

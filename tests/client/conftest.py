@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from adbc import Sql
 from faults import Proxy, SharedServer, clips, eventually, use_checkout
 from test_operations import fetch
 
@@ -37,6 +38,7 @@ class Meter:
     """A connection to a server with no cache, and what that server's DoGets have cost."""
 
     def __init__(self, server):
+        self.address = server.url
         self.db, self._url = grebe.connect(server.url), server.process.stdout.readline().split()[-1]
 
     def _total(self, name):
@@ -62,3 +64,9 @@ def meter(tmp_path_factory):
         meter.db.create_table("wide", rows.append_column("score", rows["id"].cast("float32")))
         with meter.db:
             yield meter
+
+
+@pytest.fixture(scope="session")
+def sql(client):
+    with Sql(client.address) as sql:
+        yield sql

@@ -18,10 +18,11 @@ demo: build .venv/.demo
 test: build .venv/.test
 	go test -tags invariants ./...
 	go test -tags invariants -race -short ./engine/... ./flight/... ./store/...
+	CGO_ENABLED=0 go test ./internal/sql
 	.venv/bin/pytest -q
 
-# Ray, Spark, DuckDB 1.5, a real model, and each way of installing the package.
-test-engines: build .venv/.engines .tools/duckdb-1 $(JAVA)
+# Ray, Spark, JDBC, DuckDB 1.5, a real model, and each way of installing the package.
+test-engines: build .venv/.engines .tools/duckdb-1 .tools/jdbc.jar $(JAVA)
 	PYTHONPATH=$(abspath .tools/duckdb-1) .venv/bin/pytest -q tests/client/test_duckdb*.py
 	$(if $(JAVA),JAVA_HOME=$(abspath $(JAVA))/lib/jvm) .venv/bin/pytest -q tests/engines --ignore tests/engines/test_torch.py
 
@@ -60,6 +61,12 @@ clean:
 .tools/duckdb-1: pyproject.toml .venv/.pip
 	.venv/bin/pip install -q --upgrade --target $@ --group duckdb-1
 	touch $@
+
+.tools/jdbc.jar:
+	curl -fsS --retry 3 --create-dirs -o $@.part \
+		https://repo.maven.apache.org/maven2/org/apache/arrow/flight-sql-jdbc-driver/18.3.0/flight-sql-jdbc-driver-18.3.0.jar
+	echo '3f418b46c880e263558c5de669bdbede2c5d4375527ced116fb29f795b03704c  $@.part' | sha256sum -c --quiet
+	mv $@.part $@
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(notdir $(@D))

@@ -59,7 +59,7 @@ func (s *service) facts() map[flightsql.SqlInfo]any {
 		flightsql.SqlInfoOuterJoinsSupportLevel:               bits(protocol.SqlOuterJoinsSupportLevel_SQL_FULL_OUTER_JOINS),
 		flightsql.SqlInfoSupportedSubqueries:                  bits[int32](0, 1, 2, 3), // of every kind
 		flightsql.SqlInfoSupportedUnions:                      bits(protocol.SqlSupportedUnions_SQL_UNION, protocol.SqlSupportedUnions_SQL_UNION_ALL),
-		flightsql.SqlInfoDefaultTransactionIsolation:          int32(protocol.SqlTransactionIsolationLevel_SQL_TRANSACTION_READ_COMMITTED),
+		flightsql.SqlInfoDefaultTransactionIsolation:          int64(protocol.SqlTransactionIsolationLevel_SQL_TRANSACTION_READ_COMMITTED), // as JDBC reads it
 		flightsql.SqlInfoSupportedResultSetTypes:              bits(protocol.SqlSupportedResultSetType_SQL_RESULT_SET_TYPE_FORWARD_ONLY),
 		flightsql.SqlInfoSupportedTransactionsIsolationlevels: bits(protocol.SqlTransactionIsolationLevel_SQL_TRANSACTION_READ_COMMITTED),
 	}

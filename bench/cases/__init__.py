@@ -14,6 +14,7 @@ from bench.cases import (
     reads,
     remote,
     search,
+    sql,
     uploads,
     writers,
 )
@@ -28,6 +29,10 @@ CASES: dict[str, Callable[[Workspace], Iterator[Row]]] = {
     "flight-take-100": reads.flight_take_100,
     "flight-take-1000": reads.flight_take_1000,
     "flight-scan": reads.flight_scan,
+    "sql-group": sql.group,
+    "sql-scan": sql.scan,
+    "sql-abandoned": sql.abandoned,
+    "sql-join": sql.join,
     "small-take": reads.small_take,
     "small-scan": reads.small_scan,
     "correct": changes.correct,

@@ -20,8 +20,10 @@ PLAIN = [
 ]
 # DuckDB copies or merges the scans of these as it optimizes.
 SHARED = [
-    "WITH c AS (SELECT * FROM {t} WHERE {test}) SELECT id FROM c WHERE id < 50 UNION ALL SELECT -id FROM c WHERE flag",
-    "WITH c AS NOT MATERIALIZED (FROM {t}) SELECT x.id, y.id FROM (FROM c WHERE {test}) x, c y WHERE y.id = x.id + 1",
+    "WITH c AS (SELECT * FROM {t} WHERE {test}) "
+    "SELECT id FROM c WHERE id < 50 UNION ALL SELECT -id FROM c WHERE flag",
+    "WITH c AS NOT MATERIALIZED (FROM {t}) "
+    "SELECT x.id, y.id FROM (FROM c WHERE {test}) x, c y WHERE y.id = x.id + 1",
     "SELECT (SELECT sum(id) FROM {t} WHERE {test}), (SELECT sum(id) FROM {t} WHERE id > 9)",
     "SELECT id FROM {t} WHERE {test} QUALIFY count(*) OVER (PARTITION BY small) > 2",
     "SELECT {column}, count(*) FROM {t} WHERE NOT ({test}) GROUP BY ALL",

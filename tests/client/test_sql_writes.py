@@ -31,8 +31,8 @@ def open_(client):
 
 def test_create_and_insert_cast_as_sql_does(client, sql, table):
     sql.run(
-        f"""CREATE TABLE {table} (id BIGINT PRIMARY KEY, "a b" VARCHAR(9) NOT NULL, price DECIMAL(9, 2), day DATE,
-            seen TIMESTAMP WITH TIME ZONE, v FLOAT16[2], s STRUCT(tags TEXT[]))"""
+        f"""CREATE TABLE {table} (id BIGINT PRIMARY KEY, "a b" VARCHAR(9) NOT NULL, price DECIMAL(9, 2),
+            day DATE, seen TIMESTAMP WITH TIME ZONE, v FLOAT16[2], s STRUCT(tags TEXT[]))"""
     )
     values = "(1, '007', 1.5, '2024-02-29', '2024-01-01 02:00+02', [1, 0.5], {'tags': ['a']})"
     assert sql.run(f"INSERT INTO {table} VALUES {values}, (2, 8, NULL, DEFAULT, NULL, NULL, NULL)") == 2

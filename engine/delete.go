@@ -107,7 +107,9 @@ func filterFinder(ctx context.Context, head packed.View, text string) (resolve.F
 		if !slices.EqualFunc(scan.FilterColumns, columns, same) {
 			return nil, errs.Conflict("the filter's columns were renamed or replaced during the delete")
 		}
-		scan.Sieve = search.NewSieve(v, scan)
+		if among == nil { // Otherwise the rows were written just now, and v is a draft.
+			scan.Sieve = search.NewSieve(v, scan)
+		}
 		rows := new(manifest.Bitmap)
 		return rows, v.Each(ctx, scan, func(batch arrow.RecordBatch) error {
 			rows.Or(packed.BitmapOf(batch.Column(0).(*array.Int64).Int64Values()))

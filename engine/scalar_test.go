@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"example.com/grebe/engine"
@@ -49,7 +51,7 @@ func scalars(rng *rand.Rand) []scalar {
 	return []scalar{
 		{"n int32", rarely(5, -70000, -257, -256, -1, 0, 255, 256, 1<<24+1), split("-257 -256 -1 0 0.5 255 256 255.0 1e0 16777216::FLOAT 99999999999 NULL")},
 		{"u uint64", rarely(9, 0, 1, 1<<53), split("-1 0 1 1.5 9007199254740992 18446744073709551615 9e15")},
-		{"f float32", rarely(1, "NaN", "Inf", "-Inf", 0, -0.0, 0.1, -2.5), split("0 -0.0 0.1 1e-1 -2.5 'nan'::FLOAT 'inf'::DOUBLE '-inf'::FLOAT 1e300")},
+		{"f float32", rarely(1, "NaN", "Inf", "-Inf", 0, "-0", 0.1, -2.5), split("0 -0.0 0.1 1e-1 -2.5 'nan'::FLOAT 'inf'::DOUBLE '-inf'::FLOAT 1e300")},
 		{"d decimal(30, 2)", rarely("1.00", "-0.01", "0.00", "2.50", "1234567890123456789012345.67"), split("0 -0.01 2.5 2.501 1234567890123456789012345.67 25e-1")},
 		{"b bool", rarely(false, true), split("true false")},
 		{"ts timestamp[ms]", rarely(0, -1, 1, 86_400_000, 86_400_001), []string{"DATE '1970-01-02'", "'1970-01-01 00:00:00.001'", "TIMESTAMP '1970-01-01 00:00:00.0005'"}},
@@ -173,4 +175,43 @@ func TestExplainCountsWhatIsSkipped(t *testing.T) {
 	search.Filter = "id < 3"
 	require.Equal(t, []engine.IndexUse{{Column: "id", Type: "sorted"}, {Column: "caption", Type: "text"}}, s.explained(search).Indexes)
 	require.Equal(t, []int{0, 1, 2}, s.ids(search))
+}
+
+// BenchmarkScalarIndex compares scans of 2²⁰ shuffled rows with and without indexes.
+func BenchmarkScalarIndex(b *testing.B) {
+	const n = 1 << 20
+	xs, sites, weights := array.NewInt64Builder(memory.DefaultAllocator), array.NewStringBuilder(memory.DefaultAllocator), array.NewFloat32Builder(memory.DefaultAllocator)
+	for i, x := range rand.New(rand.NewPCG(1, 1)).Perm(n) {
+		xs.Append(int64(x))
+		sites.Append(fmt.Sprintf("site %03d", x%1000))
+		weights.Append(float32(i % 10))
+	}
+	batch := enginetest.Batch(enginetest.Fields("x int64; site string; w float32"), xs.NewArray(), sites.NewArray(), weights.NewArray())
+	table := new(enginetest.World).NewServer(engine.Options{})
+	_, err := table.Write(b.Context(), enginetest.Stream(batch), appending)
+	require.NoError(b, err)
+	for _, column := range []string{"x", "site"} {
+		_, err := table.Index(b.Context(), engine.IndexOptions{Column: column, Type: "sorted"})
+		require.NoError(b, err)
+	}
+	for _, filter := range []string{
+		"x = 7", "x < 500", "x < 3000", "x < 500000", "x <> 7", "x >= 3000", "x < 3000 AND w > 4", "x < 3000 OR w > 4",
+		"site = 'site 007'", "site LIKE 'site 00%'", "site LIKE 'site 1%'", "site < 'site 240'", "site < 'site 240' AND w > 4", "NOT site < 'site 200'",
+	} {
+		for name, version := range map[string]engine.Version{"bare": 1, "indexed": 3} {
+			s, err := table.Snapshot(b.Context(), engine.At{Version: version})
+			require.NoError(b, err)
+			b.Run(filter+"/"+name, func(b *testing.B) {
+				for b.Loop() {
+					r, err := s.Read(b.Context(), engine.Query{Filter: filter, Columns: []string{"x", "w"}})
+					require.NoError(b, err)
+					for r.Next() {
+						r.RecordBatch()
+					}
+					require.NoError(b, r.Err())
+					r.Release()
+				}
+			})
+		}
+	}
 }

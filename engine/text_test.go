@@ -60,7 +60,7 @@ func TestEqualCaptionsScoreEquallyIndexedOrNot(t *testing.T) {
 	s.write(appending, batchOf(clipFields, row{4, "a red car"}, row{5, "red"}))
 	s.delete(5)
 	// Four documents have nine words, and two have "red".
-	score := float64(float32(math.Log(1+2.5/2.5) / (1 + 1.2*(0.25+0.75*3/2.25))))
+	score := float64(float32(math.Log(2) / (1 + 1.2*(0.25+0.75*3/2.25))))
 	filtered := words("red")
 	filtered.Filter = "id > 1"
 	for range 2 {

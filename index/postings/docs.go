@@ -19,29 +19,35 @@ type docs struct {
 	all                *roaring64.Bitmap
 }
 
-// byLength numbers documents from the shortest, and equally long ones in order. The
-// few that are very long count as equal, which keeps this a counting sort.
-func byLength(lengths []uint32) []uint32 {
+// veryLong is the length from which documents count as equal, so that they can be sorted by counting.
+const veryLong = 1 << 16
+
+// number numbers documents by length, and equally long ones in order. Those that tend
+// to score highest come first: short texts, and long vectors.
+func (k Kind) number(lengths []uint32) []uint32 {
 	if len(lengths) == 0 {
 		return nil
 	}
-	longest := min(slices.Max(lengths), 1<<16)
+	longest := min(slices.Max(lengths), veryLong)
 	next, numbers := make([]uint32, longest+2), make([]uint32, len(lengths))
-	for _, length := range lengths {
-		next[min(length, longest)+1]++
+	for i, length := range lengths {
+		if numbers[i] = min(length, longest); k == Sparse {
+			numbers[i] = longest - numbers[i]
+		}
+		next[numbers[i]+1]++
 	}
 	for i := range longest {
 		next[i+1] += next[i]
 	}
-	for i, length := range lengths {
-		numbers[i] = next[min(length, longest)]
-		next[min(length, longest)]++
+	for i, class := range numbers {
+		numbers[i] = next[class]
+		next[class]++
 	}
 	return numbers
 }
 
-// shortest returns a length that no document from one on is below.
-func (d *docs) shortest(from int) uint32 { return min(d.lengths[from], 1<<16) }
+// shortest returns a length that no text from one on is below.
+func (d *docs) shortest(from int) uint32 { return min(d.lengths[from], veryLong) }
 
 func (s *Segment) decodeDocs(_ int, data []byte) (*docs, int, error) {
 	in, d := terms.NewDecoder(data), &docs{all: roaring64.New()}
@@ -50,7 +56,7 @@ func (s *Segment) decodeDocs(_ int, data []byte) (*docs, int, error) {
 	if !in.Done() || int64(len(lengths)) != s.Docs {
 		return nil, 0, s.file.Damaged("its list of documents is malformed")
 	}
-	d.numbers, d.rows, d.lengths = byLength(lengths), make([]uint32, s.Docs), make([]uint32, s.Docs)
+	d.numbers, d.rows, d.lengths = s.kind.number(lengths), make([]uint32, s.Docs), make([]uint32, s.Docs)
 	for i, number := range d.numbers {
 		d.rows[number], d.lengths[number] = d.ascending[i], lengths[i]
 	}

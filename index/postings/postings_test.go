@@ -240,14 +240,19 @@ func BenchmarkText(b *testing.B) {
 
 func BenchmarkSparse(b *testing.B) {
 	s := newSource(30_000)
-	segment := open(b, postings.Sparse, s.vectors(200_000, 100, false), sparse.NewSplit)
-	queries := make([]*postings.Query, 200)
+	table := s.vectors(200_000, 100, false)
+	segment, queries := open(b, postings.Sparse, table, sparse.NewSplit), make([]*postings.Query, 200)
+	var q *sparse.Query
 	for i := range queries {
-		q, err := sparse.NewQuery(s.vector(30, false))
-		require.NoError(b, err)
+		q, _ = sparse.NewQuery(s.vector(30, false))
 		queries[i] = &q.Query
 	}
-	timeSearches(b, segment, nil, queries)
+	b.Run("index", func(b *testing.B) { timeSearches(b, segment, nil, queries) })
+	b.Run("scan", func(b *testing.B) {
+		for b.Loop() {
+			sparse.Rank(index.Batch{Rows: table.Rows, Values: table.Values}, []*sparse.Query{q}, []*index.TopK{index.NewTopK(10)})
+		}
+	})
 }
 
 func timeSearches(b *testing.B, segment *postings.Segment, mask *postings.Mask, queries []*postings.Query) {

@@ -1,7 +1,7 @@
 // Package postings ranks documents by a weighted sum over their terms, exactly. It
 // serves both BM25 and the dot product of sparse vectors.
 //
-// A segment numbers its documents from the shortest to the longest, and a search goes
+// A segment numbers its documents by their length, and a search goes
 // through them in windows. Within one, lengths hardly differ, so the most that a term
 // can add is known closely. Windows that cannot reach the top are skipped. In the
 // others, rounded-up scores are added in bytes, 32 at a time for common terms, and
@@ -56,7 +56,7 @@ const (
 
 // Build writes a segment of the documents that a source's values are split into.
 func Build(ctx context.Context, w io.Writer, kind Kind, src index.Source, newSplit func() terms.Split, o terms.Options) (codecs.Seal, error) {
-	in := terms.Inversion{NewSplit: newSplit, Encode: encodeWeights, Number: func(d terms.Docs) []uint32 { return byLength(d.Lengths) }}
+	in := terms.Inversion{NewSplit: newSplit, Encode: encodeWeights, Number: func(d terms.Docs) []uint32 { return kind.number(d.Lengths) }}
 	if kind == Text {
 		in.Encode = encodeOccurrences
 	}

@@ -12,7 +12,7 @@ import (
 
 // vectors yields the place and the tidy entries of each vector that can rank: one
 // with as many values as indices, and no null, NaN or infinity.
-func vectors(column arrow.Array) iter.Seq2[int, []entry] {
+func vectors(column arrow.Array, wanted *sieve) iter.Seq2[int, []entry] {
 	var indexLists, valueLists array.ListLike
 	var indices, values arrow.Array
 	if m, ok := column.(*array.Map); ok {
@@ -43,7 +43,7 @@ func vectors(column arrow.Array) iter.Seq2[int, []entry] {
 			entries = slices.Grow(entries[:0], int(end-start))[:end-start]
 			readIndices(entries, indices, start)
 			readValues(entries, values, first)
-			if kept, finite := tidy(entries); finite && !yield(i, kept) {
+			if kept, finite := tidy(entries, wanted); finite && !yield(i, kept) {
 				return
 			}
 		}

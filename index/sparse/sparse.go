@@ -36,20 +36,35 @@ func (e entry) key(room []byte) []byte {
 	return binary.BigEndian.AppendUint64(room[:0], uint64(e.index))
 }
 
-// tidy sorts entries, adds up repeats and drops zeros. It reports whether all are finite.
-func tidy(entries []entry) (_ []entry, finite bool) {
-	if byIndex := func(a, b entry) int { return cmp.Compare(a.index, b.index) }; !slices.IsSortedFunc(entries, byIndex) {
-		slices.SortStableFunc(entries, byIndex)
+// A sieve has a bit for the low bits of some indices, which rules out most others.
+type sieve [64]uint64
+
+func (s *sieve) add(index int64)          { s[index>>6&63] |= 1 << (index & 63) }
+func (s *sieve) mayHave(index int64) bool { return s[index>>6&63]>>(index&63)&1 != 0 }
+
+// tidy sorts entries, adds up repeats, and drops zeros and what a sieve, if any, rules
+// out. It reports whether all were finite.
+func tidy(entries []entry, wanted *sieve) (_ []entry, finite bool) {
+	kept, sorted := entries[:0], true
+	for _, e := range entries {
+		if !(e.value >= -math.MaxFloat32 && e.value <= math.MaxFloat32) {
+			return nil, false
+		} else if e.value != 0 && (wanted == nil || wanted.mayHave(e.index)) {
+			sorted = sorted && (len(kept) == 0 || kept[len(kept)-1].index < e.index)
+			kept = append(kept, e)
+		}
 	}
-	kept := entries[:0]
+	if sorted {
+		return kept, true
+	}
+	slices.SortStableFunc(kept, func(a, b entry) int { return cmp.Compare(a.index, b.index) })
+	entries, kept = kept, kept[:0]
 	for i := 0; i < len(entries); {
 		e := entries[i]
 		for i++; i < len(entries) && entries[i].index == e.index; i++ {
-			e.value += entries[i].value
+			e.value = min(max(e.value+entries[i].value, -math.MaxFloat32), math.MaxFloat32)
 		}
-		if !(e.value >= -math.MaxFloat32 && e.value <= math.MaxFloat32) {
-			return kept, false
-		} else if e.value != 0 {
+		if e.value != 0 {
 			kept = append(kept, e)
 		}
 	}
@@ -82,7 +97,7 @@ func Check(dt arrow.DataType) error {
 func NewSplit() terms.Split {
 	return func(values arrow.Array, to *terms.Sink) {
 		key := make([]byte, 8)
-		for i, entries := range vectors(values) {
+		for i, entries := range vectors(values, nil) {
 			to.Begin(i)
 			for _, e := range entries {
 				to.Add(e.key(key), math.Float32bits(e.value))
@@ -95,8 +110,7 @@ func NewSplit() terms.Split {
 type Query struct {
 	postings.Query
 	entries []entry
-	// hashes has a bit for the low bits of each index, to spare most lookups.
-	hashes [64]uint64
+	sieve   sieve
 }
 
 // NewQuery checks a vector.
@@ -110,23 +124,29 @@ func NewQuery(v Vector) (*Query, error) {
 	for i, at := range v.Indices {
 		q.entries[i] = entry{at, float32(v.Values[i])}
 	}
-	if q.entries, finite = tidy(q.entries); !finite {
+	if q.entries, finite = tidy(q.entries, nil); !finite {
 		return nil, errs.Invalid("the query holds NaN, or a value that is infinite as a float32")
 	}
 	for _, e := range q.entries {
 		q.Terms = append(q.Terms, postings.Term{Key: string(e.key(nil)), Weight: float64(e.value)})
-		q.hashes[e.index>>6&63] |= 1 << (e.index & 63)
+		q.sieve.add(e.index)
 	}
 	return q, nil
 }
 
 // Rank offers rows to the top of each query, as the search of a segment would.
 func Rank(b index.Batch, queries []*Query, tops []*index.TopK) {
-	for row, entries := range vectors(b.Values) {
+	var wanted sieve
+	for _, q := range queries {
+		for i, bits := range q.sieve {
+			wanted[i] |= bits
+		}
+	}
+	for row, entries := range vectors(b.Values, &wanted) {
 		for i, q := range queries {
 			score, shared := 0.0, false
 			for _, e := range entries {
-				if q.hashes[e.index>>6&63]>>(e.index&63)&1 == 0 {
+				if !q.sieve.mayHave(e.index) {
 					continue
 				}
 				if at, ok := slices.BinarySearchFunc(q.entries, e.index, func(o entry, at int64) int { return cmp.Compare(o.index, at) }); ok {

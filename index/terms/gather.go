@@ -21,8 +21,7 @@ type Split func(values arrow.Array, to *Sink)
 type Sink struct {
 	split Split
 	span  Span // with no end if To is empty
-	ids   map[string]uint32
-	keys  []string
+	table
 	hits  []int // of each key
 	bytes int64
 	next  run
@@ -51,13 +50,18 @@ func (s *Sink) Add(key []byte, payload uint32) {
 	if s.span != (Span{}) && (string(key) < s.span.From || s.span.To != "" && string(key) >= s.span.To) {
 		return
 	}
-	id, known := s.ids[string(key)]
-	if !known {
-		id, s.keys, s.hits = uint32(len(s.keys)), append(s.keys, string(key)), append(s.hits, 0)
-		s.ids[s.keys[id]], s.bytes = id, s.bytes+keyBytes+int64(len(key))
+	s.next.hits = append(s.next.hits, hit{s.count(key, 1), payload})
+}
+
+// count notes n occurrences of a key, and returns its number.
+func (s *Sink) count(key []byte, n int) uint32 {
+	id, added := s.number(key)
+	if added {
+		s.hits, s.bytes = append(s.hits, 0), s.bytes+keyBytes+int64(len(key))
 	}
-	s.hits[id]++
-	s.next.hits, s.bytes = append(s.next.hits, hit{id, payload}), s.bytes+hitBytes
+	s.hits[id] += n
+	s.bytes += hitBytes * int64(n)
+	return id
 }
 
 func (s *Sink) take(values arrow.Array) *run {
@@ -78,7 +82,7 @@ type gathering struct {
 func newGathering(from string, workers int, newSplit func() Split) *gathering {
 	g := &gathering{span: Span{From: from}}
 	for range workers {
-		g.sinks = append(g.sinks, &Sink{split: newSplit(), span: g.span, ids: map[string]uint32{}})
+		g.sinks = append(g.sinks, &Sink{split: newSplit(), span: g.span})
 	}
 	return g
 }
@@ -135,13 +139,11 @@ func (g *gathering) halve() (bool, error) {
 	g.span.To = v.keys[cut]
 	for _, s := range g.sinks {
 		was := *s
-		*s = Sink{split: s.split, span: g.span, ids: map[string]uint32{}}
+		*s = Sink{split: s.split, span: g.span}
 		renumbered := make([]uint32, len(was.keys))
 		for id, key := range was.keys {
 			if key < g.span.To {
-				renumbered[id], s.ids[key] = uint32(len(s.keys)), uint32(len(s.keys))
-				s.keys, s.hits = append(s.keys, key), append(s.hits, was.hits[id])
-				s.bytes += int64(keyBytes + len(key) + hitBytes*was.hits[id])
+				renumbered[id] = s.count([]byte(key), was.hits[id])
 			}
 		}
 		for _, r := range g.runs {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -121,6 +123,22 @@ func TestLittleMemoryMeansMorePassesAndTheSameFile(t *testing.T) {
 		require.Greater(t, table.Scans, 3, k.name)
 		require.Equal(t, want, got, k.name)
 		require.True(t, slices.IsSorted(progress) && progress[len(progress)-1] == 1)
+	}
+}
+
+var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+// Keys are stored, so a change to terms or ordinals needs a new version as one to the layout does.
+func TestFilesAreAsTheirVersionHasThem(t *testing.T) {
+	for _, k := range kinds() {
+		got, _ := k.write(t, k.table(t, 300), terms.Options{})
+		path := "testdata/v1." + k.name
+		if *update {
+			require.NoError(t, os.WriteFile(path, got, 0o666))
+		}
+		want, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want, got), path)
 	}
 }
 

@@ -2,10 +2,13 @@ package packed
 
 import (
 	"context"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"example.com/grebe/internal/arrays"
 	"example.com/grebe/manifest"
 )
 
@@ -24,21 +27,34 @@ type Sifted struct {
 type verdict struct {
 	Sifted
 	rows *manifest.Bitmap
+	// picking is about how many rows of a range are filtered in the time that one picked row is.
+	picking uint64
+}
+
+// Quick reports whether filters compare a column's values many at a time.
+func (c Column) Quick() bool {
+	width := arrays.Width(c.Plain)
+	return c.Plain.ID() == arrow.BOOL || width > 0 && width <= 8
 }
 
 func (s *scan) sift(ctx context.Context, rows *manifest.Bitmap) (verdict, error) {
-	if s.Sieve != nil {
-		if sifted, err := s.Sieve(ctx, rows, s.Limit); err != nil || len(sifted.Indexes) > 0 {
-			return verdict{sifted, rows}, err
-		}
+	v := verdict{Sifted{Maybe: rows}, rows, 32}
+	if s.Sieve == nil {
+		return v, nil
 	}
-	return verdict{Sifted{Maybe: rows}, rows}, nil
+	if slices.ContainsFunc(s.FilterColumns, func(c Column) bool { return !c.Quick() }) {
+		v.picking = 3
+	}
+	sifted, err := s.Sieve(ctx, rows, s.Limit)
+	if len(sifted.Indexes) > 0 {
+		v.Sifted = sifted
+	}
+	return v, err
 }
 
-// task returns the task of a window in which some row may pass. Picking rows out costs
-// many times what filtering a range does, so that is done only for few.
+// task returns the task of a window in which some row may pass. Unless the open
+// rows are few, it is quicker to filter all that lie among them.
 func (v verdict) task(window *manifest.Bitmap) task {
-	const few = 32 // one in so many
 	t := task{some: roaring64.And(window, v.Maybe)}
 	if v.Open == nil {
 		return t
@@ -47,7 +63,7 @@ func (v verdict) task(window *manifest.Bitmap) task {
 	switch n := open.GetCardinality(); {
 	case n == 0:
 		t.filtered = true
-	case n > max(uint64(hull.Len())/few, 1):
+	case n > max(uint64(hull.Len())/v.picking, 1):
 		t.some = roaring64.And(hull.Bitmap(), v.rows)
 	case n < t.some.GetCardinality():
 		t.open = open

@@ -12,7 +12,6 @@ import (
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/index"
 	"example.com/grebe/index/bitmap"
-	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/expr"
 	"example.com/grebe/manifest"
 )
@@ -156,8 +155,8 @@ func (l *lookup) budget(share int64, spans int) int {
 		// With more matches than this, a scan is soon at its limit.
 		share = min(share, max(window, l.limit*256))
 	}
-	if dt := l.column.Values.Plain; spans <= 16 && (dt.ID() == arrow.BOOL || arrays.Width(dt) > 0 && arrays.Width(dt) <= 8) {
-		return int(max(share/64, least)) // These are compared many at a time.
+	if spans <= 16 && l.column.Values.Quick() {
+		return int(max(share/64, least))
 	}
 	return int(max(share/4, least))
 }

@@ -99,8 +99,11 @@ func TestAnIndexChangesNoFilter(t *testing.T) {
 		return r
 	}
 	w.grow(3000)
-	served, compared := 0, 0
-	for step := range 24 {
+	steps, served, compared := 24, 0, 0
+	if testing.Short() {
+		steps = 2
+	}
+	for step := range steps {
 		for i, c := range columns {
 			if step == 0 || rng.IntN(3) == 0 {
 				w.indexed.addIndex(strings.Fields(c.field)[0], []string{"bitmap", "sorted"}[i%2], "")

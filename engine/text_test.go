@@ -217,10 +217,10 @@ func TestAnIndexChangesNoRanking(t *testing.T) {
 	require.Empty(t, w.indexed.verify())
 }
 
-func TestAColdTextSearchReadsLittleOfItsIndex(t *testing.T) {
+func TestColdLookupsReadLittleOfTheirIndexes(t *testing.T) {
 	world := &enginetest.World{Far: true}
 	s := &server{world.NewServer(engine.Options{}), t, world}
-	s.create(50_000)
+	s.create(70_000)
 	size := s.addIndex("caption", "text", "").Bytes
 	cold := s.another()
 	var reads, bytes atomic.Int64
@@ -235,4 +235,11 @@ func TestAColdTextSearchReadsLittleOfItsIndex(t *testing.T) {
 	// The footer; the pages; and in one wave the documents, the lists and the positions.
 	require.LessOrEqual(t, reads.Load(), int64(5))
 	require.Less(t, bytes.Load(), size/5)
+
+	size = s.addIndex("id", "sorted", "").Bytes
+	reads.Store(0)
+	bytes.Store(0)
+	require.Equal(t, []int{9, 40_000}, cold.ids(engine.Query{Filter: "id IN (9, 40000)"}))
+	require.EqualValues(t, 2, reads.Load(), "the footer, and the pages")
+	require.Less(t, bytes.Load(), size/20)
 }

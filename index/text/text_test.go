@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -46,6 +47,14 @@ func TestQueries(t *testing.T) {
 	require.Equal(t, "[{big 1 false} {red 2 true} {car 1 true} {5 1 false} {tall 1 false}] [[{1 0} {2 1}]]", fmt.Sprint(q.Terms, q.Phrases))
 	_, err = None.Parse(strings.Repeat("a ", MaxQueryTerms+1), false)
 	require.ErrorContains(t, err, "1025 terms")
+}
+
+func TestOddTextTakesLinearTime(t *testing.T) {
+	for _, unit := range []string{"\u0301", "a\u0301", "a.", "1,", "🇩", "👩\u200d", " ", "_", "カ", "한a", "א\"", "ี", "'\u0301"} {
+		start := time.Now()
+		Language("english").analyzer().each("a"+strings.Repeat(unit, 100_000), func([]byte, uint32) {})
+		require.Less(t, time.Since(start), 3*time.Second, "%+q", unit)
+	}
 }
 
 func FuzzTerms(f *testing.F) {

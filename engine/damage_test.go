@@ -33,10 +33,12 @@ func TestDamageGivesAnErrorOrTheRightValues(t *testing.T) {
 		kind := path.Dir(name) + path.Ext(name)
 		if strings.Contains(name, "/floor-") {
 			kind = "floor"
+		} else if strings.Contains(name, "/_index/") {
+			kind = "index"
 		}
 		kinds[kind] = append(kinds[kind], name)
 	}
-	require.Len(t, kinds, 8, "two of data, and manifests, parts, floors, uploads, statistics and adopted files")
+	require.Len(t, kinds, 9, "two of data, and manifests, parts, floors, uploads, statistics, indexes and adopted files")
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 		noticed := 0
 		for trial := range max(len(kinds[kind]), 12) {
@@ -49,7 +51,7 @@ func TestDamageGivesAnErrorOrTheRightValues(t *testing.T) {
 			}
 			s.replace(name, data)
 			problems := s.verify()
-			if strings.Contains(name, "/_data/") {
+			if strings.Contains(name, "/_data/") || kind == "index" {
 				require.Contains(t, strings.Join(problems, "\n"), name, "even where no read would look")
 			}
 			if got, err := s.commitAndRecite(); err == nil {

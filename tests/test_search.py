@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pyarrow as pa
 import pytest
-from client import FLIGHTSRV
+from client import FLIGHTSRV, serve
 from pyarrow import flight
 
 ROWS, DIM = 3000, 24
@@ -128,6 +128,18 @@ def test_a_build_reports_its_progress_if_asked(client, table, vectors):
     assert (done[-1], last["rows"], last["type"]) == (1, ROWS, "ivf")
     entry = client.action("versions", table=table)["versions"][-1]
     assert (entry["operation"], entry["rows"], entry["bytes"]) == ("index", ROWS, last["bytes_written"])
+
+
+def test_a_tag_waits_for_the_server_to_index(tmp_path):
+    with serve(tmp_path, "--index-interval", "50ms") as (client, _):
+        client.append("t", pa.table({"v": column(random(np.float32))}))
+        client.action("index", table="t", column="v")
+        new = random(np.float32, 10, seed=1)
+        client.append("t", pa.table({"v": column(new)}))
+        client.action("tag", table="t", name="serving", indexed=["v"], wait_seconds=30)
+        search = {"k": 1, "vector": {"column": "v", "query": new[3].tolist()}}
+        found = client.read(table="t", version="serving", columns=["_row_id"], search=search)
+        assert (found["_row_id"].to_pylist(), found.schema.metadata[b"grebe.unindexed"]) == ([ROWS + 3], b"0")
 
 
 def test_the_command_line(client, table, vectors):

@@ -35,6 +35,7 @@ type serveOptions struct {
 
 	compactEvery time.Duration
 	compactRate  sizeFlag
+	indexEvery   time.Duration
 
 	http, logFormat, logLevel string
 	pprof                     bool
@@ -71,6 +72,7 @@ func newServeOptions() *serveOptions {
 
 	s.DurationVar(&o.compactEvery, "compact-interval", time.Minute, "how often to look for compaction worth doing; 0 never does")
 	s.Var(&o.compactRate, "compact-rate", "the most that background compaction writes in a second")
+	s.DurationVar(&o.indexEvery, "index-interval", 15*time.Second, "how often to index new and corrected rows; 0 never does")
 
 	s.StringVar(&o.http, "http", "", "serve /metrics and /healthz at this `address`")
 	s.BoolVar(&o.pprof, "pprof", false, "serve /debug/pprof/ there too, on loopback only")

@@ -67,7 +67,9 @@ func (s *server) serve() (err error) {
 		return err
 	}
 	defer store.Close()
-	return s.run(engine.Open(measure.Store(store), engine.Options{CacheBytes: cmp.Or(s.plan.cache, -1), SpareBytes: cmp.Or(s.plan.spare, -1)}))
+	return s.run(engine.Open(measure.Store(store), engine.Options{
+		CacheBytes: cmp.Or(s.plan.cache, -1), SpareBytes: cmp.Or(s.plan.spare, -1), BuildBytes: s.plan.calls / 3,
+	}))
 }
 
 // configure checks the settings, and reads the files that they name.
@@ -135,9 +137,12 @@ func (s *server) run(db *engine.DB) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(s.cmd.Context())
 	defer stop()
-	background.Go(func() { s.plan.steerCollector(ctx, service.Reserved) })
+	background.Go(func() { s.plan.steerCollector(ctx, func() int64 { return service.Reserved() + db.BuildingBytes() }) })
 	if s.compactEvery > 0 {
 		background.Go(func() { db.CompactInBackground(ctx, s.compactEvery, int(s.compactRate), log) })
+	}
+	if s.indexEvery > 0 {
+		background.Go(func() { db.IndexInBackground(ctx, s.indexEvery, log) })
 	}
 	if s.stopOnEOF {
 		go func() {

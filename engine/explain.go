@@ -46,7 +46,7 @@ func (s *Snapshot) Explain(ctx context.Context, q Query) (_ *Explanation, err er
 	case q.takes():
 		return nil, errs.Invalid("a take by rows or keys reads just those, so there is nothing to explain")
 	case q.Search != nil:
-		r, err := s.newSearchReader(ctx, q)
+		r, err := s.beginSearch(ctx, q)
 		if err != nil {
 			return nil, err
 		}

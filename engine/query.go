@@ -68,11 +68,11 @@ type Pending struct {
 // ahead; the caller must Release the reader.
 func (s *Snapshot) Read(ctx context.Context, q Query) (array.RecordReader, error) {
 	if q.Search != nil {
-		r, err := s.newSearchReader(ctx, q)
+		r, err := s.beginSearch(ctx, q)
 		if err != nil {
 			return nil, s.explain(ctx, err)
 		}
-		return r, nil
+		return arrays.NewReader(r.schema, r.next, r.end), nil
 	}
 	scan, err := s.compile(ctx, q)
 	if err == nil && q.takes() && scan.Take == nil {
@@ -137,7 +137,7 @@ func (q Query) check() error {
 // compile does all but find a take's rows, which can mean reading keys.
 func (s *Snapshot) compile(ctx context.Context, q Query) (packed.Scan, error) {
 	if q.Search != nil {
-		r, err := s.newSearchReader(ctx, q)
+		r, err := s.beginSearch(ctx, q)
 		if err != nil {
 			return packed.Scan{}, err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -100,9 +99,8 @@ var (
 	scoreField    = arrow.Field{Name: "_score", Type: arrow.PrimitiveTypes.Float32}
 )
 
-// A searchReader ranks at the first Next, then takes the winners' columns and adds its own.
-type searchReader struct {
-	refs     atomic.Int64
+// A searching ranks when it is first asked for a batch, then takes the winners' columns and adds its own.
+type searching struct {
 	ctx      context.Context
 	snapshot *Snapshot
 	query    Query
@@ -113,14 +111,12 @@ type searchReader struct {
 	winners         *packed.Reader
 	queries, values arrow.Array // of all the winners
 	sent            int64
-	batch           arrow.RecordBatch
-	err             error
 }
 
-// newSearchReader checks a search, and reads no data. Its own columns go where the
+// beginSearch checks a search, and reads no data. Its own columns go where the
 // query names them, or else last.
-func (s *Snapshot) newSearchReader(ctx context.Context, q Query) (_ *searchReader, err error) {
-	r := &searchReader{ctx: ctx, snapshot: s, query: q}
+func (s *Snapshot) beginSearch(ctx context.Context, q Query) (_ *searching, err error) {
+	r := &searching{ctx: ctx, snapshot: s, query: q}
 	if r.plan, err = search.Prepare(ctx, s.view, q.Search); err != nil {
 		return nil, err
 	}
@@ -152,11 +148,10 @@ func (s *Snapshot) newSearchReader(ctx context.Context, q Query) (_ *searchReade
 	}
 	gaps, text := r.plan.Gaps(), func(n int64) string { return strconv.FormatInt(n, 10) }
 	r.schema = arrow.NewSchema(fields, s.metadata(UnwrittenKey, text(gaps.Unwritten), StaleKey, text(gaps.Stale), UnindexedKey, text(gaps.Unindexed)))
-	r.refs.Store(1)
 	return r, nil
 }
 
-func (r *searchReader) rank() (err error) {
+func (r *searching) rank() (err error) {
 	defer errs.Recover(&err, fmt.Errorf, "searching")
 	hits, err := r.plan.Run(r.ctx, r.query.selection(r.scan), r.scan.Columns)
 	if err != nil {
@@ -187,51 +182,35 @@ func arrayOf[T int32 | float32](dt arrow.DataType, values []T) arrow.Array {
 	return arrays.Make(dt, len(values), 0, []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))})
 }
 
-func (r *searchReader) Next() bool {
-	r.releaseBatch()
-	if r.winners == nil && r.err == nil {
-		r.err = r.rank()
+func (r *searching) next() (arrow.RecordBatch, error) {
+	if r.winners == nil {
+		if err := r.rank(); err != nil {
+			return nil, err
+		}
 	}
-	if r.err != nil {
-		return false
-	} else if !r.winners.Next() {
-		r.err = r.winners.Err()
-		return false
+	if !r.winners.Next() {
+		return nil, r.winners.Err()
 	}
 	taken, columns := r.winners.RecordBatch(), make([]arrow.Array, r.schema.NumFields())
 	defer arrays.Release(columns)
-	stored, end := taken.Columns(), r.sent+taken.NumRows()
+	stored, start := taken.Columns(), r.sent
+	r.sent += taken.NumRows()
 	for i := range columns {
 		switch r.schema.Field(i).Name {
 		case queryField.Name:
-			columns[i] = array.NewSlice(r.queries, r.sent, end)
+			columns[i] = array.NewSlice(r.queries, start, r.sent)
 		case distanceField.Name, scoreField.Name:
-			columns[i] = array.NewSlice(r.values, r.sent, end)
+			columns[i] = array.NewSlice(r.values, start, r.sent)
 		default:
 			columns[i], stored = stored[0], stored[1:]
 			columns[i].Retain()
 		}
 	}
-	r.batch, r.sent = array.NewRecordBatch(r.schema, columns, taken.NumRows()), end
-	return true
+	return array.NewRecordBatch(r.schema, columns, taken.NumRows()), nil
 }
 
-func (r *searchReader) releaseBatch() {
-	if r.batch != nil {
-		r.batch.Release()
-		r.batch = nil
-	}
-}
-
-func (r *searchReader) Schema() *arrow.Schema          { return r.schema }
-func (r *searchReader) RecordBatch() arrow.RecordBatch { return r.batch }
-func (r *searchReader) Record() arrow.RecordBatch      { return r.batch }
-func (r *searchReader) Err() error                     { return r.err }
-func (r *searchReader) Retain()                        { r.refs.Add(1) }
-
-func (r *searchReader) Release() {
-	if r.refs.Add(-1) == 0 && r.winners != nil {
-		r.releaseBatch()
+func (r *searching) end() {
+	if r.winners != nil {
 		r.winners.Release()
 	}
 }

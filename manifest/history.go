@@ -60,6 +60,11 @@ func (s *State) WrittenSince(src Source, in Extent, fields ...FieldID) (*Bitmap,
 	return s.writtenSince(src, in, func(w *Write) bool { return w.sets(fields) })
 }
 
+// TouchedSince is WrittenSince for all rows and any field, dropped ones too.
+func (s *State) TouchedSince(src Source, v Version) (*Bitmap, error) {
+	return s.writtenSince(src, Extent{AllRows, v}, func(*Write) bool { return true })
+}
+
 func (s *State) writtenSince(src Source, in Extent, counts func(*Write) bool) (*Bitmap, error) {
 	var sets []*RowSet
 	err := s.Writes.Each(src, in, func(w *Write) error {
@@ -105,26 +110,28 @@ func newHistory(src Source, writes []*Write) *History {
 // Last calls visit with each write that last set a field in some of the rows,
 // and those rows, which visit may keep. It returns the rows with no write.
 func (h *History) Last(field FieldID, rows *Bitmap, visit func(*Write, *Bitmap) error) (*Bitmap, error) {
-	left := rows.Clone()
+	// Taking each write's rows out of a long run would cost far more than gathering them.
+	taken, left := new(Bitmap), rows.GetCardinality()
 	for _, w := range h.writes {
-		if left.IsEmpty() {
+		if left == 0 {
 			break
 		}
 		if !slices.Contains(w.Fields, field) {
 			continue
 		}
-		won, err := w.Rows.Within(h.src, left)
+		won, err := w.Rows.Within(h.src, rows)
 		if err != nil {
 			return nil, err
 		}
-		if !won.IsEmpty() {
-			left.AndNot(won)
+		if won.AndNot(taken); !won.IsEmpty() {
+			taken.Or(won)
+			left -= won.GetCardinality()
 			if err := visit(w, won); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return left, nil
+	return roaring64.AndNot(rows, taken), nil
 }
 
 // Stale returns those of a write's rows in which one of its inputs changed after

@@ -75,27 +75,33 @@ type Served struct {
 	Rows *Bitmap
 }
 
-// Coverage divides rows, which must be live and written. With a nil index, all are unindexed.
-func (s *State) Coverage(src Source, x *Index, rows *Bitmap) (Coverage, error) {
-	c := Coverage{Unindexed: rows.Clone()}
+// SegmentsOf returns the segments of an index, newest first. A nil index has none.
+func (s *State) SegmentsOf(src Source, x *Index) ([]*Segment, error) {
 	if x == nil {
-		return c, nil
+		return nil, nil
 	}
 	segments, err := s.Segments.Select(src, Everything)
-	if err != nil {
-		return c, err
-	}
 	segments = slices.DeleteFunc(segments, func(g *Segment) bool { return g.Index != x.ID })
 	slices.SortFunc(segments, func(a, b *Segment) int {
 		return cmp.Or(cmp.Compare(b.Read, a.Read), cmp.Compare(b.Tail.Path, a.Tail.Path))
 	})
 	Prefetch(src, len(segments), func(i int) *RowSet { return &segments[i].Rows })
+	return segments, err
+}
+
+// Coverage divides rows, which must be live and written.
+func (s *State) Coverage(src Source, x *Index, rows *Bitmap) (Coverage, error) {
+	c := Coverage{Unindexed: rows.Clone()}
+	segments, err := s.SegmentsOf(src, x)
+	if err != nil {
+		return c, err
+	}
 	for _, g := range segments {
 		served, err := g.Rows.Within(src, c.Unindexed)
 		if err != nil {
 			return c, err
 		}
-		outdated, err := s.writtenSince(src, g.extent(), func(w *Write) bool { return !w.Same && slices.Contains(w.Fields, x.Field) })
+		outdated, err := s.outdated(src, x.Field, g.Read, served)
 		if err != nil {
 			return c, err
 		}
@@ -104,6 +110,27 @@ func (s *State) Coverage(src Source, x *Index, rows *Bitmap) (Coverage, error) {
 		c.Served = append(c.Served, Served{g, served})
 	}
 	return c, nil
+}
+
+// outdated returns those of the rows in which a field got a new value after a version.
+func (s *State) outdated(src Source, field FieldID, read Version, rows *Bitmap) (*Bitmap, error) {
+	var sets []*RowSet
+	err := s.Writes.Each(src, Extent{HullOf(rows), read}, func(w *Write) error {
+		if !w.Appended && !w.Same && slices.Contains(w.Fields, field) {
+			sets = append(sets, &w.Rows)
+		}
+		return nil
+	})
+	Prefetch(src, len(sets), func(i int) *RowSet { return sets[i] })
+	// The last are mostly the newest, and may settle a few rows at once.
+	outdated, all := new(Bitmap), rows.GetCardinality()
+	for i := len(sets) - 1; i >= 0 && err == nil && outdated.GetCardinality() < all; i-- {
+		var some *Bitmap
+		if some, err = sets[i].Within(src, rows); err == nil {
+			outdated.Or(some)
+		}
+	}
+	return outdated, err
 }
 
 // Indexing defines an index or adds to one. It conflicts with no writer, since

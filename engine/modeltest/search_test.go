@@ -70,6 +70,7 @@ func (c comparison) checkSearch(column column) {
 		by.Effort = 1000
 	}
 	q := engine.Query{Columns: []string{"_row_id", column.name}, Search: &engine.Search{K: pick(c.dice, 1, 2, 3, 10, 1000), By: []engine.Ranking{by}}}
+	c.checkGaps(q, column)
 	var want []enginetest.Row
 	for _, id := range c.maybeFilter(&q) {
 		if v, _ := c.want.get(id, column.name).([]any); len(v) == 2 {
@@ -94,6 +95,23 @@ func (c comparison) checkSearch(column column) {
 		require.True(c.t, at < len(want) && (at == i || !by.Exact) && (i == 0 || best(got[i-1], r) < 0), "version %d, row %v of %+v", c.want.version, r, q)
 		require.Equal(c.t, want[at], r, "version %d, query %+v", c.want.version, q)
 		require.True(c.t, !thorough || want[i][2] == r[2], "version %d, %v is missing from %+v", c.want.version, want[i], q)
+	}
+}
+
+func (c comparison) checkGaps(q engine.Query, column column) {
+	want := map[string]int{engine.UnwrittenKey: 0, engine.StaleKey: 0}
+	for _, r := range c.want.rows {
+		if r[column.id].last == nil {
+			want[engine.UnwrittenKey]++
+		} else if r.stale(column.id) {
+			want[engine.StaleKey]++
+		}
+	}
+	schema, err := c.got.ResultSchema(c.ctx, q)
+	require.NoError(c.t, err)
+	for key, count := range want {
+		got, _ := schema.Metadata().GetValue(key)
+		require.Equal(c.t, fmt.Sprint(count), got, "%s of %s in version %d", key, column.name, c.want.version)
 	}
 }
 
@@ -131,8 +149,16 @@ func (c comparison) checkText(column column) {
 	}
 }
 
-// checkIndexes makes sure that each accounts for every written row, and that searches get to meet masks.
+// checkIndexes makes sure that each accounts for every written row, as it does for a
+// server that has seen no earlier version, and that searches get to meet masks.
 func (c comparison) checkIndexes(d *engine.Description) {
+	if len(d.Indexes) > 0 && c.oneIn(3) {
+		fresh, err := c.world.NewServer(engine.Options{}).Snapshot(c.ctx, engine.At{Version: d.Version})
+		require.NoError(c.t, err)
+		indexes, err := fresh.Indexes(c.ctx)
+		require.NoError(c.t, err)
+		require.Equal(c.t, indexes, d.Indexes)
+	}
 	for _, x := range d.Indexes {
 		at := slices.IndexFunc(d.Columns, func(column engine.ColumnInfo) bool { return column.Name == x.Column })
 		require.Equal(c.t, d.Rows-d.Columns[at].Unwritten, x.Indexed+x.Unindexed)

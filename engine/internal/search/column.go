@@ -4,11 +4,11 @@ import (
 	"context"
 	"math/rand/v2"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/codecs"
+	"example.com/grebe/engine/internal/chain"
 	"example.com/grebe/engine/internal/packed"
 	"example.com/grebe/index"
 	"example.com/grebe/internal/cache"
@@ -36,6 +36,13 @@ type columnKey struct {
 	index manifest.Rank
 }
 
+// A latestOf names the Column that was last made of a table's head.
+type latestOf struct {
+	table *chain.Table
+	field manifest.FieldID
+	index manifest.Rank
+}
+
 // Cover returns the column at a position, under one of its indexes or none.
 func Cover(ctx context.Context, v packed.View, at int, x *manifest.Index) (*Column, error) {
 	key := columnKey{state: v.State, field: v.State.Columns[at].ID}
@@ -44,7 +51,9 @@ func Cover(ctx context.Context, v packed.View, at int, x *manifest.Index) (*Colu
 	}
 	return cache.Load(ctx, v.Table.Metadata, key, func(ctx context.Context) (*Column, int, error) {
 		c := &Column{View: v, Values: v.Column(at).AsPlain(), Index: x, key: key}
-		if err := c.divide(ctx); err != nil {
+		line := latestOf{v.Table, key.field, key.index}
+		earlier, _ := cache.Get[*Column](v.Table.Metadata, line)
+		if err := c.divide(ctx, earlier); err != nil {
 			return nil, 0, err
 		}
 		// It keeps its state alive, after the table's own cache may have let go.
@@ -52,25 +61,11 @@ func Cover(ctx context.Context, v packed.View, at int, x *manifest.Index) (*Colu
 		for _, s := range c.Served {
 			bytes += footprint(s.Rows)
 		}
+		if v.State == v.Table.Known() { // Later versions follow from it, which they might not from a draft.
+			v.Table.Metadata.Put(line, c, bytes)
+		}
 		return c, bytes, nil
 	})
-}
-
-func (c *Column) divide(ctx context.Context) error {
-	src := c.Table.Source(ctx)
-	rows, err := c.RowsOf(ctx, packed.Scan{Ranges: []manifest.Range{manifest.AllRows}})
-	if err != nil {
-		return err
-	}
-	history, err := c.State.History(src, manifest.AllRows)
-	if err != nil {
-		return err
-	}
-	if c.Unwritten, c.Stale, err = history.Progress(c.Values.ID, rows, func(*manifest.Write, *manifest.Bitmap) {}); err != nil {
-		return err
-	}
-	c.Coverage, err = c.State.Coverage(src, c.Index, roaring64.AndNot(rows, c.Unwritten))
-	return err
 }
 
 func footprint(sets ...*manifest.Bitmap) (bytes int) {

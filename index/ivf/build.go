@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// listsPerRoot, times the square root of the rows, is the number of lists.
-	listsPerRoot = 2
 	// A probe has a fixed cost, which shorter lists would not repay.
 	minListRows = 256
 	// pointsPerList is the size of the sample that centroids are learned from.
@@ -92,7 +90,8 @@ func Build(ctx context.Context, w io.Writer, src index.Source, opts index.Vector
 // train learns the centroids, and returns queries that played no part in that.
 func (b *builder) train(ctx context.Context, opts index.VectorOptions) (queries []dense.Point, err error) {
 	rows := b.src.Len()
-	lists := int(max(min(int64(listsPerRoot*math.Sqrt(float64(rows))), rows/minListRows), 1))
+	// Twice as many lists take nearly twice as long to build, and search no faster.
+	lists := int(max(min(int64(math.Sqrt(float64(rows))), rows/minListRows), 1))
 	room := int(opts.Memory / 2 / int64(4*dense.Dim(opts.Space)+pointOverhead))
 	var points []dense.Point
 	b.Base, points, queries, err = dense.Start(ctx, b.src, opts, max(min(lists*pointsPerList, room), 2048))

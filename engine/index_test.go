@@ -73,6 +73,9 @@ func exactly(s *engine.Search) *engine.Search {
 
 func eachVectorIndex(t *testing.T, test func(*testing.T, engine.IndexOptions)) {
 	for _, kind := range []string{"ivf", "hnsw"} {
+		if kind == "hnsw" && testing.Short() {
+			continue // Under the race detector, each graph takes seconds to build.
+		}
 		t.Run(kind, func(t *testing.T) { test(t, engine.IndexOptions{Column: "v", Type: kind}) })
 	}
 }

@@ -25,8 +25,8 @@ def sql(client):
 
 
 def test_each_format(sql):
-    query = """SELECT * FROM (VALUES ('a,"b"\n', -1, 12345678901234567890.10, [1]), ('=1+1', NULL, NULL, NULL),
-        ('', 2, 0, [])) v(text, n, price, list)"""
+    query = """SELECT * FROM (VALUES ('a,"b"\n', -1, 12345678901234567890.10, [1]),
+        ('=1+1', NULL, NULL, NULL), ('', 2, 0, [])) v(text, n, price, list)"""
     assert sql(query)[0].splitlines()[1].split() == ['a,"b"\\n', "-1", "12345678901234567890.10", "[1]"]
     assert json.loads(sql("--json", query)[0].splitlines()[1])["text"] == "=1+1"
     raw = sql("--raw-csv", query)[0]
@@ -59,7 +59,7 @@ def test_a_script_stops_at_its_first_error(sql, table):
 
 def test_the_shell(tmp_path):
     ours, theirs = pty.openpty()
-    adopt = "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"
+    adopt = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
     command = [sys.executable, "-c", adopt, FLIGHTSRV, "sql", "--store", tmp_path]
 
     def type_(keys, until):
@@ -70,9 +70,7 @@ def test_the_shell(tmp_path):
             seen += os.read(ours, 1 << 16)
         return seen.decode()
 
-    with subprocess.Popen(
-        command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True
-    ) as shell:
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as shell:
         try:
             type_("", "grebe> ")
             type_("SELECT 6 *\r", "... ")

@@ -24,8 +24,8 @@ from bench.race import Contender, Run, Trial, timed_read
 from bench.report import GREBE, Row, latency, listing, sides, size, speedups, throughput, times
 from bench.workspace import Workspace
 
-GROUPS = """SELECT duration::INT // 5 AS length, count(*) AS n, sum(views)::BIGINT AS views, max(score) AS best
-    FROM {0} WHERE score > {least} GROUP BY 1 ORDER BY 1"""
+GROUPS = """SELECT duration::INT // 5 AS length, count(*) AS n, sum(views)::BIGINT AS views,
+    max(score) AS best FROM {0} WHERE score > {least} GROUP BY 1 ORDER BY 1"""
 JOIN = """SELECT country, device, count(*) AS n, sum(seconds)::BIGINT AS seconds, max(score) AS best
     FROM {0} plays JOIN {1} users USING (user_id) WHERE score > {least} GROUP BY ALL ORDER BY ALL"""
 
@@ -141,7 +141,7 @@ def join(space: Workspace) -> Iterator[Row]:
             pq.write_table(rows, path / f"{name}-uncompressed", 1 << 17, compression="none")
 
     con, names = duckdb.connect(), ["plays", "users"]
-    con.execute("SET parquet_metadata_cache = true")
+    con.execute("SET parquet_metadata_cache = true; SET enable_progress_bar = false")
     tables, files = (
         [space.dataset(f"grebe-{n}", partial(load, n)) for n in names],
         space.dataset("parquet-plays", write),

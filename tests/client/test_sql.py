@@ -1,5 +1,7 @@
 """Queries over Flight SQL, through the ADBC driver."""
 
+import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, date, datetime
@@ -9,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from adbc import Sql, fails
-from faults import SharedServer, clips
+from faults import ROOT, SharedServer, clips
 
 ENDLESS = "SELECT max(hash(range)) FROM range(1_000_000_000_000)"
 
@@ -230,3 +232,10 @@ def test_limits_on_time_and_memory_leave_the_server_whole(tmp_path):
             with fails("more than the memory that is free for SQL"):
                 sql(greedy)
         assert sql("SELECT 1 + 1") == [(2,)]
+
+
+def test_the_example(client):
+    out = subprocess.check_output(
+        [sys.executable, ROOT / "examples/duckdb/flight_sql.py", client.address], text=True
+    )
+    assert out == "long clips by site: [('a', 1), ('b', 1)]\ndeleted since the load: [(1,)]\n"

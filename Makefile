@@ -1,5 +1,5 @@
-# Every target installs what it needs into .venv and .tools, given Go, a C
-# compiler and Python 3.11 or later.
+# Every target installs what it needs into .venv and .tools, given Go, C and C++
+# compilers and Python 3.11 or later.
 PYTHON ?= python3
 SOAK ?= 10m
 FUZZ ?= 30s

@@ -31,6 +31,9 @@ type Query struct {
 	Columns []string
 	// Filter is a SQL WHERE expression.
 	Filter string
+	// Rough lets rows that fail the filter through where that is cheaper, for a
+	// caller that filters again.
+	Rough bool
 	// Ranges restricts a scan to some row IDs.
 	Ranges []Range
 
@@ -182,7 +185,7 @@ func (s *Snapshot) compileScan(ctx context.Context, q Query) (scan packed.Scan, 
 		if scan.Filter, scan.FilterColumns, err = catalog.filter(ctx, q.Filter); err != nil {
 			return scan, err
 		}
-		scan.Sieve = search.NewSieve(s.view, scan)
+		scan.Sieve, scan.Rough = search.NewSieve(s.view, scan), q.Rough && q.Search == nil
 	}
 	if scan.Narrow, err = s.pending(q.Pending); err != nil {
 		return scan, err

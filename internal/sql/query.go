@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/cache"
 	"example.com/grebe/internal/cast"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/internal/sql/duck"
@@ -53,12 +54,45 @@ func (q *query) outline(ctx context.Context) (duck.Description, error) {
 	return d, q.point(ctx, err)
 }
 
+// A description is a query's schema, for as long as its tables have theirs.
+type description struct {
+	schema *arrow.Schema
+	names  [][]string
+	tables []*arrow.Schema
+}
+
+// describe remembers its answer, since a driver asks when it prepares and again when it plans.
 func (q *query) describe(ctx context.Context) (*arrow.Schema, error) {
-	d, err := q.outline(ctx)
+	type key struct {
+		text    string
+		explain bool
+	}
+	k, open := key{q.Text, q.Explain}, q.Table
+	d, known := cache.Get[description](q.session.described, k)
+	known = known && q.Parameters == nil && slices.EqualFunc(d.names, d.tables, func(name []string, then *arrow.Schema) bool {
+		t, err := open(name)
+		return err == nil && t.Schema().Equal(then)
+	})
+	if known {
+		return q.shown(d.schema)
+	}
+	var fresh description
+	watched, size := *q, len(q.Text)
+	watched.Table = func(name []string) (duck.Table, error) {
+		t, err := open(name)
+		if err == nil {
+			fresh.names, fresh.tables, size = append(fresh.names, name), append(fresh.tables, t.Schema()), size+200*t.Schema().NumFields()
+		}
+		return t, err
+	}
+	outline, err := watched.outline(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return q.shown(d.Schema)
+	if fresh.schema = outline.Schema; q.Parameters == nil {
+		q.session.described.Put(k, fresh, size+200*fresh.schema.NumFields())
+	}
+	return q.shown(fresh.schema)
 }
 
 // shown returns the schema in which DuckDB's result is passed on.

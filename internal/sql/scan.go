@@ -35,7 +35,7 @@ type leg struct{ bytes, batchBytes int }
 // warmUp is how a large scan starts. SQL clients run "SELECT *" to learn a table's
 // columns and then drop the stream, by when their driver has queued some batches
 // and the engine has read ahead. Small batches fill such a queue early.
-var warmUp = []leg{{1 << 20, 32 << 10}, {4 << 20, 256 << 10}}
+var warmUp = []leg{{512 << 10, 16 << 10}, {1 << 20, 64 << 10}, {2 << 20, 256 << 10}}
 
 // Read reads the scan's query, or the same narrowed to one range of rows.
 func (scan *Scan) Read(ctx context.Context, q engine.Query) (array.RecordReader, error) {

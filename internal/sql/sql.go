@@ -18,6 +18,7 @@ import (
 
 	"example.com/grebe/engine"
 	"example.com/grebe/internal/auth"
+	"example.com/grebe/internal/cache"
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/internal/sql/duck"
 	"example.com/grebe/internal/sql/statement"
@@ -42,15 +43,16 @@ type Options struct {
 
 // A Service is safe for concurrent use.
 type Service struct {
-	db      *engine.DB
-	duck    *duck.DB
-	timeout time.Duration
+	db        *engine.DB
+	duck      *duck.DB
+	timeout   time.Duration
+	described *cache.Keyed
 }
 
 // New returns a service, which the caller must Close.
 func New(db *engine.DB, o Options) *Service {
 	limits := duck.Options{MemoryBytes: cmp.Or(o.MemoryBytes, DefaultMemoryBytes), ProcessBytes: o.ProcessBytes, Threads: runtime.GOMAXPROCS(0)}
-	return &Service{db, duck.New(limits), cmp.Or(o.Timeout, DefaultTimeout)}
+	return &Service{db, duck.New(limits), cmp.Or(o.Timeout, DefaultTimeout), cache.NewKeyed(8 << 20)}
 }
 
 // Close frees DuckDB.

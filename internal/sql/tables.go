@@ -87,7 +87,7 @@ func (t *table) stamp() *arrow.Metadata {
 // Scan implements duck.Table. It drops the filters that the engine would refuse.
 func (t *table) Scan(ctx context.Context, columns, filters []string) (array.RecordReader, error) {
 	filters = slices.DeleteFunc(slices.Clone(filters), func(filter string) bool { return !t.accepts(ctx, filter) })
-	batches, err := t.Read(ctx, engine.Query{Columns: columns, Filter: strings.Join(filters, " AND ")})
+	batches, err := t.Read(ctx, engine.Query{Columns: columns, Filter: strings.Join(filters, " AND "), Rough: true})
 	if err != nil {
 		return nil, err
 	}

@@ -239,3 +239,11 @@ def test_the_example(client):
         [sys.executable, ROOT / "examples/duckdb/flight_sql.py", client.address], text=True
     )
     assert out == "long clips by site: [('a', 1), ('b', 1)]\ndeleted since the load: [(1,)]\n"
+
+
+def test_a_repeated_query_follows_its_table(sql, c):
+    query = f"SELECT * FROM {c} WHERE id % 2 = 0 AND id > 1"
+    assert [row[0] for row in sql(query)] == [2, 4, 6, 8]
+    sql.run(f"ALTER TABLE {c} DROP vector")
+    sql.run(f"DELETE FROM {c} WHERE id = 4")
+    assert sql(query) == [(i, f"clip {i}") for i in (2, 6, 8)]

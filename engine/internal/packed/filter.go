@@ -51,6 +51,14 @@ func (s *scan) filter(ctx context.Context, t task) (arrow.RecordBatch, []task, e
 	} else if err != nil {
 		return nil, nil, err
 	}
+	if s.Rough && t.take == nil && len(p.slots) > rows.Len()/4 && (t.holes == nil || rows.Len() == t.rows.Len()) {
+		// Picking out so many small rows would cost more than it spares the caller.
+		const smallRow = 256
+		if size, err := w.size(ctx, s.Columns); err == nil && size <= smallRow*rows.Len() {
+			t.rows, t.filtered = rows, true
+			return s.fetch(ctx, t)
+		}
+	}
 	if t.holes != nil {
 		p.drop(IDs(t.holes))
 	}

@@ -44,6 +44,8 @@ type Scan struct {
 
 	Filter        *expr.Filter
 	FilterColumns []Column
+	// Rough lets the live rows near those that pass the filter through as well.
+	Rough bool
 	// Sieve, if set, settles the Filter for some rows without reading them.
 	Sieve Sieve
 	// Limit, if positive, is the most rows to return.

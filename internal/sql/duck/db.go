@@ -7,12 +7,15 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+
+	"example.com/grebe/internal/cache"
 )
 
 // A DB is safe for concurrent use. Each query has a connection of its own, to an
 // instance with no database attached, so there is nowhere to leave anything.
 type DB struct {
 	Options
+	vetted *cache.Keyed
 
 	mu          sync.Mutex
 	environment C.environment
@@ -20,7 +23,7 @@ type DB struct {
 }
 
 // New starts nothing: a server that is sent no SQL pays nothing for DuckDB.
-func New(o Options) *DB { return &DB{Options: o} }
+func New(o Options) *DB { return &DB{Options: o, vetted: cache.NewKeyed(8 << 20)} }
 
 // Close frees the instance, once its queries have ended.
 func (db *DB) Close() {

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/cdata"
 
 	"example.com/grebe/internal/arrays"
+	"example.com/grebe/internal/cache"
 )
 
 // with runs work in a session of its own.
@@ -95,19 +96,40 @@ func (db *DB) run(ctx context.Context, q Query, batchRows int) (array.RecordRead
 	}, end), nil
 }
 
+// A verdict is what vetting made of a text that may run.
+type verdict struct {
+	text   string
+	rowIDs bool
+}
+
+// vet checks the query's text, unless it has before: a driver sends each three times.
+func (s *session) vet() verdict {
+	v, known := cache.Get[verdict](s.db.vetted, s.query.Text)
+	if known {
+		return v
+	}
+	v.text = s.query.Text
+	if s.parse(v.text); s.err != nil {
+		return v
+	}
+	tree := s.apply("json_serialize_sql($1::VARCHAR, skip_null := true)", v.text)
+	if s.err != nil {
+		return v
+	}
+	if v.rowIDs, tree, s.err = vet(tree); tree != "" {
+		v.text = s.apply("json_deserialize_sql($1::JSON)", tree)
+	}
+	if s.err == nil {
+		s.db.vetted.Put(s.query.Text, v, len(s.query.Text)+len(v.text))
+	}
+	return v
+}
+
 // prepare returns the query's statement if it may run.
 func (s *session) prepare() C.statement {
-	text := s.query.Text
-	if s.parse(text); s.err != nil {
-		return nil
-	}
-	tree := s.apply("json_serialize_sql($1::VARCHAR, skip_null := true)", text)
-	if s.err != nil {
-		return nil
-	}
-	if s.rowIDs, tree, s.err = vet(tree); tree != "" {
-		text = s.apply("json_deserialize_sql($1::JSON)", tree)
-	}
+	v := s.vet()
+	text := v.text
+	s.rowIDs, s.rewritten = v.rowIDs, text != s.query.Text || s.query.Explain
 	if s.query.Explain {
 		text = "EXPLAIN " + text
 	}
@@ -133,7 +155,7 @@ func (s *session) start(statement C.statement, types map[string]string, batchRow
 
 // placed drops an error's offset if it counts in a text that the caller did not write.
 func (s *session) placed(err error) error {
-	if e, ok := err.(*Error); ok && (s.rowIDs || s.query.Explain) && !e.Syntax { //nolint:errorlint // It is never wrapped yet.
+	if e, ok := err.(*Error); ok && s.rewritten { //nolint:errorlint // It is never wrapped yet.
 		e.Offset = -1
 	}
 	return err

@@ -15,13 +15,14 @@ import (
 // A session is one query's connection.
 type session struct {
 	*api
-	db      *DB
-	ctx     context.Context
-	query   Query
-	factory C.factory
-	rowIDs  bool     // the query names them
-	dry     bool     // its tables read as empty
-	cleanup []func() // to run last to first
+	db        *DB
+	ctx       context.Context
+	query     Query
+	factory   C.factory
+	rowIDs    bool     // the query names them
+	rewritten bool     // its text is not the caller's
+	dry       bool     // its tables read as empty
+	cleanup   []func() // to run last to first
 
 	// mu guards what follows, which DuckDB's threads and cancellation touch too.
 	mu         sync.Mutex

@@ -30,6 +30,7 @@ def test_rights_hold_in_every_part_of_a_statement(as_):
             (reader, "read", "FROM absent"),
             (reader, "read", 'SELECT (SELECT max(n) FROM with_row_id."private@1") FROM clips'),
             (reader, "read", "DESCRIBE private"),
+            (reader, "read", "FROM search('private', n := [1])"),
             (reader, "read", "EXPLAIN FROM clips, private"),
             (reader, "write", "INSERT INTO clips VALUES (1)"),
             (reader, "write", "UPDATE clips SET n = 0"),

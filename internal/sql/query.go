@@ -30,7 +30,10 @@ type query struct {
 // compose returns a query whose text is made of a statement's fragments.
 func (s *Session) compose(ctx context.Context, st *statement.Statement, text string, parameters arrow.RecordBatch) *query {
 	open := func(name []string) (duck.Table, error) { return s.open(ctx, name) }
-	return &query{duck.Query{Text: text, Parameters: parameters, Table: open}, s, st, -1}
+	search := func(table string, arguments []duck.Argument) (duck.Table, error) {
+		return s.search(ctx, table, arguments)
+	}
+	return &query{duck.Query{Text: text, Parameters: parameters, Table: open, Search: search}, s, st, -1}
 }
 
 // part returns a query that is a statement's only fragment, as it was written.
@@ -85,11 +88,16 @@ func (q *query) describe(ctx context.Context) (*arrow.Schema, error) {
 		}
 		return t, err
 	}
+	lasting := q.Parameters == nil
+	watched.Search = func(table string, arguments []duck.Argument) (duck.Table, error) {
+		lasting = false
+		return q.Search(table, arguments)
+	}
 	outline, err := watched.outline(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if fresh.schema = outline.Schema; q.Parameters == nil {
+	if fresh.schema = outline.Schema; lasting {
 		q.session.described.Put(k, fresh, size+200*fresh.schema.NumFields())
 	}
 	return q.shown(fresh.schema)

@@ -247,3 +247,35 @@ def test_a_repeated_query_follows_its_table(sql, c):
     sql.run(f"ALTER TABLE {c} DROP vector")
     sql.run(f"DELETE FROM {c} WHERE id = 4")
     assert sql(query) == [(i, f"clip {i}") for i in (2, 6, 8)]
+
+
+def test_search_is_a_table_function(client, sql, c):
+    near = f"SELECT id, _distance FROM search('{c}', VECTOR := ?, k := ?, filter := 'id <> 3')"
+    assert sql(near, [3.25] * 4, 2) == sql(near, "[3.25, 3.25, 3.25, 3.25]", 2) == [(4, 2.25), (2, 6.25)]
+    assert sql(f"{near} WHERE id < 4", [3.25] * 4, 2) == [(2, 6.25)]
+    assert sql(f"SELECT id FROM search('{c}', caption := '7')") == [(7,)]
+    hybrid = {
+        "vector": {"column": "vector", "query": [1] * 4, "weight": 2},
+        "text": {"column": "caption", "query": "7"},
+    }
+    want = client.read(table=c, columns=["_row_id", "id", "caption", "vector"], search=hybrid)
+    got = sql.table(
+        f"FROM search('{c}', caption := '7', v := {{'column': 'vector', query: [1, 1, 1, 1], weight: 2}})"
+    )
+    assert got.to_pylist() == want.to_pylist()
+    batch = f"search('{c}@1', vector := {{queries: [[0, 0, 0, 0], [9, 9, 9, 9]]}}, k := 3)"
+    sql.run(f"DELETE FROM {c} WHERE id = 9")
+    assert sql(f"SELECT _query, sum(id) FROM {batch} JOIN {c} USING (id) GROUP BY 1 ORDER BY 1") == [
+        (0, 3),
+        (1, 15),
+    ]
+    for arguments, cause in [
+        ("vector := [1, 2]", "dimension"),
+        ("vector := [1, 2, 3, 'nan'::FLOAT]", "NaN"),
+        ("vector := NULL", "query"),
+        ("vectr := [1]", 'no column "vectr"'),
+        ("k := 3", "needs a column"),
+        ("caption := {query: 'a', mode: 'all'}", "unknown field"),
+    ]:
+        with fails(cause):
+            sql(f"FROM search('{c}', {arguments})")

@@ -20,6 +20,7 @@ HANDLE(arguments); // of any callback
 // These are in Go.
 void grebeResolve(arguments, client, failure *);
 void grebeBind(arguments, arguments, client, failure *);
+void grebeBindSearch(arguments, arguments, client, failure *);
 void grebeFilter(arguments, client, failure *);
 void grebeStart(arguments, client, failure *);
 void grebeJoin(arguments, client, failure *);
@@ -33,6 +34,7 @@ int duckdb_v2_instance_get_config(instance, config *, failure *);
 int duckdb_v2_config_set_option_text(config, const str *name, const str *value, int scope, failure *);
 int duckdb_v2_connection_create(instance, connection *, failure *);
 int duckdb_v2_connection_get_factory(connection, factory *, failure *);
+int duckdb_v2_context_get_factory(client, factory *, failure *);
 int duckdb_v2_connection_interrupt(connection, failure *);
 int duckdb_v2_connection_register_table_function(connection, table_function, failure *);
 int duckdb_v2_connection_register_replacement_scan(connection, replacement_scan, failure *);
@@ -64,11 +66,14 @@ int duckdb_v2_arrow_result_destroy(arrow_result *);
 int duckdb_v2_schema_get_count(schema, idx *, failure *);
 int duckdb_v2_schema_get_field(schema, idx, str *name, logical_type *, failure *);
 int duckdb_v2_factory_create_type_from_text(factory, const str *, logical_type *, failure *);
+int duckdb_v2_factory_create_type_from_id(factory, int id, const str *names, const value *, idx count, logical_type *, failure *);
 int duckdb_v2_logical_type_to_text(logical_type, char *, idx capacity, idx *length, failure *);
 int duckdb_v2_value_create_null(factory, logical_type, value *, failure *);
 int duckdb_v2_value_create_varchar(factory, const str *, value *, failure *);
 int duckdb_v2_value_get_ubigint(value, uint64_t *, failure *);
 int duckdb_v2_value_get_varchar(value, str *, failure *);
+int duckdb_v2_value_get_logical_type(value, logical_type *, failure *);
+int duckdb_v2_value_cast(factory, value, logical_type, value *, failure *);
 int duckdb_v2_value_is_null(value, bool *, failure *);
 int duckdb_v2_value_to_string(value, char *, idx capacity, idx *length, failure *);
 int duckdb_v2_data_chunk_get_vector(chunk, idx, vector *, failure *);
@@ -109,6 +114,8 @@ int duckdb_v2_table_function_set_exec_callback(table_function, void *, failure *
 int duckdb_v2_table_function_set_partition_data_callback(table_function, void *, failure *);
 int duckdb_v2_table_function_destroy(table_function *);
 
+int duckdb_v2_function_bind_get_arg_count(arguments, idx *fixed, idx *variadic, idx *named, idx *named_variadic, failure *);
+int duckdb_v2_function_bind_get_arg_name(arguments, idx, str *, failure *);
 int duckdb_v2_function_bind_get_arg_value(arguments, idx, value *, failure *);
 int duckdb_v2_function_bind_set_bind_data(arguments, opaque *, failure *);
 int duckdb_v2_table_function_bind_add_result_column(arguments, const str *name, logical_type, failure *);

@@ -81,20 +81,39 @@ func grebeResolve(call C.arguments, _ C.client, why *C.failure) {
 	})
 }
 
-func registerScan(a *api, connection C.connection) {
+// registerFunctions adds the table functions, which differ only in how they bind.
+func registerFunctions(a *api, connection C.connection) {
+	const anyType, positional, anyNames = 3, 0, 4
 	var factory C.factory
+	var anything C.logical_type
+	a.do(C.duckdb_v2_connection_get_factory(connection, &factory, a.why))
+	a.do(C.duckdb_v2_factory_create_type_from_id(factory, anyType, nil, nil, 0, &anything, a.why))
+	id, text := a.namedType(factory, "UBIGINT"), a.namedType(factory, "VARCHAR")
+	defer C.duckdb_v2_logical_type_destroy(&id)
+	defer C.duckdb_v2_logical_type_destroy(&text)
+	defer C.duckdb_v2_logical_type_destroy(&anything)
+	registerFunction(a, connection, factory, scanFunction, C.grebeBind, parameter{"source", id, positional})
+	registerFunction(a, connection, factory, searchFunction, C.grebeBindSearch, parameter{"table_name", text, positional}, parameter{"options", anything, anyNames})
+}
+
+type parameter struct {
+	name string
+	of   C.logical_type
+	kind C.int
+}
+
+func registerFunction(a *api, connection C.connection, factory C.factory, name string, bind unsafe.Pointer, parameters ...parameter) {
 	var f C.table_function
 	var signature C.signature
-	a.do(C.duckdb_v2_connection_get_factory(connection, &factory, a.why))
-	id := a.namedType(factory, "UBIGINT")
-	defer C.duckdb_v2_logical_type_destroy(&id)
 	defer C.duckdb_v2_table_function_destroy(&f)
 	a.do(C.duckdb_v2_table_function_create(factory, &f, a.why))
-	a.do(C.duckdb_v2_table_function_set_name(f, a.str(scanFunction), a.why))
+	a.do(C.duckdb_v2_table_function_set_name(f, a.str(name), a.why))
 	a.do(C.duckdb_v2_table_function_get_signature(f, &signature, a.why))
-	a.do(C.duckdb_v2_function_signature_add_parameter(signature, a.str("source"), id, nil, 0, a.why))
+	for _, p := range parameters {
+		a.do(C.duckdb_v2_function_signature_add_parameter(signature, a.str(p.name), p.of, nil, p.kind, a.why))
+	}
 	a.do(C.duckdb_v2_table_function_set_projection_pushdown(f, true, a.why))
-	a.do(C.duckdb_v2_table_function_set_bind_callback(f, C.grebeBind, a.why))
+	a.do(C.duckdb_v2_table_function_set_bind_callback(f, bind, a.why))
 	a.do(C.duckdb_v2_table_function_set_filter_pushdown_callback(f, C.grebeFilter, a.why))
 	a.do(C.duckdb_v2_table_function_set_init_global_callback(f, C.grebeStart, a.why))
 	a.do(C.duckdb_v2_table_function_set_init_local_callback(f, C.grebeJoin, a.why))
@@ -138,23 +157,28 @@ func grebeBind(call, result C.arguments, context C.client, why *C.failure) {
 		a.do(C.duckdb_v2_function_bind_get_arg_value(call, 0, &argument, a.why))
 		a.do(C.duckdb_v2_value_get_ubigint(argument, &id, a.why))
 		found, _ := sources.Load(uint64(id))
-		b := &binding{source: found.(source)}
-		fields := b.Schema().Fields()
-		schema := typesOf(context, fields...)
-		for i := 0; schema == nil && i < len(fields); i++ {
-			// Such a column must not make the others unreadable.
-			if one := typesOf(context, fields[i]); one != nil {
-				C.duckdb_v2_schema_destroy(&one)
-			} else {
-				b.foreign, fields[i].Type = append(b.foreign, fields[i].Name), arrow.BinaryTypes.Binary
-				schema = typesOf(context, fields...)
-			}
-		}
-		a.fields(schema, func(name string, t C.logical_type) {
-			a.do(C.duckdb_v2_table_function_bind_add_result_column(result, a.str(name), t, a.why))
-		})
-		a.do(C.duckdb_v2_table_function_bind_set_cardinality(result, C.idx(b.Rows()), false, a.why))
-		a.do(C.duckdb_v2_function_bind_set_bind_data(call, give(b), a.why))
+		found.(source).bind(a, call, result, context)
 		return nil
 	})
+}
+
+// bind declares a source's columns and size.
+func (from source) bind(a *api, call, result C.arguments, context C.client) {
+	b := &binding{source: from}
+	fields := b.Schema().Fields()
+	schema := typesOf(context, fields...)
+	for i := 0; schema == nil && i < len(fields); i++ {
+		// Such a column must not make the others unreadable.
+		if one := typesOf(context, fields[i]); one != nil {
+			C.duckdb_v2_schema_destroy(&one)
+		} else {
+			b.foreign, fields[i].Type = append(b.foreign, fields[i].Name), arrow.BinaryTypes.Binary
+			schema = typesOf(context, fields...)
+		}
+	}
+	a.fields(schema, func(name string, t C.logical_type) {
+		a.do(C.duckdb_v2_table_function_bind_add_result_column(result, a.str(name), t, a.why))
+	})
+	a.do(C.duckdb_v2_table_function_bind_set_cardinality(result, C.idx(b.Rows()), false, a.why))
+	a.do(C.duckdb_v2_function_bind_set_bind_data(call, give(b), a.why))
 }

@@ -89,7 +89,7 @@ func (db *DB) openLocked(a *api) {
 
 	var connection C.connection
 	a.do(C.duckdb_v2_connection_create(instance, &connection, a.why))
-	registerScan(a, connection)
+	registerFunctions(a, connection)
 	C.duckdb_v2_connection_destroy(&connection)
 
 	const global = 1

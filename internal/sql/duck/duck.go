@@ -44,9 +44,14 @@ type Query struct {
 	Parameters arrow.RecordBatch
 	// Table finds a table by its qualified name.
 	Table func(name []string) (Table, error)
+	// Search returns the rows of a call of search(), from its first argument and its named ones.
+	Search func(table string, arguments []Argument) (Table, error)
 	// Explain asks for the plan in place of the rows.
 	Explain bool
 }
+
+// An Argument has a name, and a value as JSON.
+type Argument struct{ Name, JSON string }
 
 // A Description is what is known of a query before it runs.
 type Description struct {

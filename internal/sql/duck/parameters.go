@@ -64,7 +64,7 @@ func (s *session) infer(statement C.statement) map[string]string {
 	var n C.idx
 	var result, parameters C.schema
 	if a.do(C.duckdb_v2_sql_statement_get_parameter_count(statement, &n, a.why)); n > 0 {
-		a.do(C.duckdb_v2_statement_bind(s.connection, statement, &result, &parameters, a.why))
+		s.binding(func() { a.do(C.duckdb_v2_statement_bind(s.connection, statement, &result, &parameters, a.why)) })
 		C.duckdb_v2_schema_destroy(&result)
 		a.fields(parameters, func(name string, t C.logical_type) {
 			if text := a.typeName(t); !strings.Contains(text, "UNKNOWN") && !strings.Contains(text, "ANY") && text != "INVALID" {

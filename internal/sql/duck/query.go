@@ -141,7 +141,9 @@ func (s *session) prepare() C.statement {
 func (s *session) start(statement C.statement, types map[string]string, batchRows int) (result C.arrow_result, schema *arrow.Schema, _ error) {
 	names, values := s.parameters(statement, types)
 	if s.err == nil {
-		s.do(C.duckdb_v2_statement_execute_arrow(s.connection, statement, unsafe.SliceData(names), unsafe.SliceData(values), C.idx(len(values)), C.idx(batchRows), &result, s.why))
+		s.binding(func() {
+			s.do(C.duckdb_v2_statement_execute_arrow(s.connection, statement, unsafe.SliceData(names), unsafe.SliceData(values), C.idx(len(values)), C.idx(batchRows), &result, s.why))
+		})
 		s.later(func() { C.duckdb_v2_arrow_result_destroy(&result) })
 	}
 	var exported cdata.CArrowSchema

@@ -31,21 +31,20 @@ func grebeStart(call C.arguments, _ C.client, why *C.failure) {
 		var n, at C.idx
 		a.do(C.duckdb_v2_table_function_init_global_get_bind_data(call, &data, a.why))
 		a.do(C.duckdb_v2_table_function_init_global_get_column_count(call, &n, a.why))
-		b, columns := given[*binding](data), make([]string, n)
+		b, fields, columns := given[*binding](data), make([]arrow.Field, n), make([]string, n)
 		for i := range n {
 			a.do(C.duckdb_v2_table_function_init_global_get_column_index(call, i, &at, a.why))
 			field := b.Schema().Field(int(at))
-			if columns[i] = field.Name; slices.Contains(b.foreign, field.Name) {
+			if fields[i], columns[i] = field, field.Name; slices.Contains(b.foreign, field.Name) {
 				return b.session.fail(errs.Unsupported("column %q is %s, which DuckDB lacks: only a plain SELECT can read it", field.Name, field.Type))
 			}
 		}
-		batches, err := b.Scan(b.session.ctx, columns, b.filters)
-		if err != nil {
-			return b.session.fail(err)
-		}
-		if b.dry {
-			batches.Release()
-			batches = arrays.NewReader(batches.Schema(), func() (arrow.RecordBatch, error) { return nil, nil }, nil)
+		batches := arrays.NewReader(arrow.NewSchema(fields, nil), nil, nil)
+		if !b.dry {
+			var err error
+			if batches, err = b.Scan(b.session.ctx, columns, b.filters); err != nil {
+				return b.session.fail(err)
+			}
 		}
 		a.do(C.duckdb_v2_table_function_init_global_set_global_state(call, give(&scan{session: b.session, batches: batches}), a.why))
 		a.do(C.duckdb_v2_table_function_init_global_set_max_threads(call, C.idx(min(int64(b.session.db.Threads), b.Rows()/(8*chunkRows)+1)), a.why))

@@ -13,9 +13,11 @@ import (
 	"example.com/grebe/internal/errs"
 )
 
+const searchFunction = "search"
+
 var (
-	// tableFunctions are those that a query may call. They read only their arguments.
-	tableFunctions = []string{"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
+	// tableFunctions are those that a query may call. DuckDB's own read only their arguments.
+	tableFunctions = []string{searchFunction, "range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
 	// Functions with these prefixes see or change the instance, or bind a second query.
 	// A test holds the list to DuckDB's own catalog.
 	closedFunctions = []string{

@@ -133,11 +133,17 @@ func (b *builder) insert(ctx context.Context, ids []uint32, progress index.Progr
 // true neighbours. If none beats measuring every node, it asks for that.
 func (b *builder) calibrate(ctx context.Context, trial *dense.Trial, held []uint32) (ladder dense.Ladder, err error) {
 	most, width := b.Len()/visitsPerStop+1, dense.TrialK
+	answers := trial.Answers()
+	for _, a := range answers {
+		for i, sibling := range a.Siblings {
+			a.Siblings[i] = b.firsts[sibling]
+		}
+	}
 	for rung := range trial.Rungs() {
 		low := width - 1 // too narrow
 		enough := func(width int) (ok bool) {
 			if width < most && err == nil {
-				ok, err = b.try(ctx, trial, held, rung, width)
+				ok, err = b.try(ctx, trial, answers, held, rung, width)
 			}
 			return ok || width >= most || err != nil
 		}
@@ -157,17 +163,18 @@ func (b *builder) calibrate(ctx context.Context, trial *dense.Trial, held []uint
 }
 
 // try reports whether a beam misses few enough of the true neighbours.
-func (b *builder) try(ctx context.Context, trial *dense.Trial, held []uint32, rung, width int) (bool, error) {
+func (b *builder) try(ctx context.Context, trial *dense.Trial, answers []dense.Answer, held []uint32, rung, width int) (bool, error) {
 	var missed, wanted atomic.Int64
 	err := dense.Parallel(ctx, len(trial.Queries), func() func(int) {
 		w, codes := walker{}, make([]int8, b.Dim)
 		w.use(b.graph)
 		return func(q int) {
 			to := encode(codes, trial.Queries[q].Vector, 0)
+			w.hidden = answers[q].Siblings
 			w.explore(to, w.descend(to, w.entry, 0), 0, width)
-			for _, hit := range trial.Neighbours(q, rung) {
-				if _, absent := slices.BinarySearch(held, uint32(hit.Row)); !absent {
-					if wanted.Add(1); !w.has(b.firsts[hit.Row]) {
+			for _, member := range answers[q].Neighbours[rung] {
+				if _, absent := slices.BinarySearch(held, member); !absent {
+					if wanted.Add(1); !w.has(b.firsts[member]) {
 						missed.Add(1)
 					}
 				}

@@ -24,8 +24,9 @@ func (l *locks) of(id uint32) *sync.Mutex { return &l[id%uint32(len(l))] }
 // A walker searches a graph. It serves one goroutine, and can be reused.
 type walker struct {
 	*graph
-	locks   *locks // nil once the graph is built
-	beam    []stop // the nearest nodes seen, in order
+	locks   *locks   // nil once the graph is built
+	hidden  []uint32 // nodes that a trial walks as if they were not there
+	beam    []stop   // the nearest nodes seen, in order
 	seen    []stop
 	visited []uint64 // a bit for each of seen
 	picks   []uint32
@@ -76,6 +77,9 @@ func (w *walker) measure(stops []stop, to point, ids []uint32) []stop {
 func (w *walker) explore(to point, from uint32, level, width int) {
 	w.forget()
 	w.beam = append(w.beam, w.visit(to, []uint32{from})...)
+	if len(w.hidden) > 0 {
+		w.visit(to, w.hidden)
+	}
 	beam := w.beam
 	var copied [bottomLinks]uint32
 	for next := 0; next < len(beam); {

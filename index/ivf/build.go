@@ -172,11 +172,11 @@ func (b *builder) ranking() quant.Panel {
 // calibrate finds, for each rung, how many lists hold enough of the true neighbours.
 func (b *builder) calibrate(ctx context.Context, trial *dense.Trial, panel quant.Panel) (dense.Ladder, error) {
 	a, needs := assigner{panel: panel}, make([][]int, trial.Rungs())
-	for q, query := range trial.Queries {
-		scores := a.compare(1, func(int) []float32 { return query.Vector })
+	for q, answer := range trial.Answers() {
+		scores := a.compare(1, func(int) []float32 { return trial.Queries[q].Vector })
 		for rung := range needs {
-			for _, hit := range trial.Neighbours(q, rung) {
-				home, probes := int(b.homes[hit.Row]), 0
+			for _, member := range answer.Neighbours[rung] {
+				home, probes := int(b.homes[member]), 0
 				for list, score := range scores {
 					if score < scores[home] || score == scores[home] && list <= home {
 						probes++

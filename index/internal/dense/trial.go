@@ -15,6 +15,10 @@ const (
 	// Each rung of a Ladder keeps one in this many of the rows of the rung before.
 	rungRatio = 8
 	rungBits  = 3
+	// A query's siblings are up to maxSiblings rows beyond which the squared distance
+	// jumps siblingGap times. A larger group is a cluster, in which new queries fall too.
+	maxSiblings = 256
+	siblingGap  = 4
 )
 
 // A Ladder says how much work finds the nearest 10 rows among all, among an eighth
@@ -49,6 +53,8 @@ type Trial struct {
 	rungs   int
 	panel   quant.Panel
 	lengths []float32
+	own     []float32      // each query's distance from its own row, or +Inf if that is not near
+	grouped float64        // the share of the queries that have several siblings
 	found   [][]index.TopK // for each worker, by rung and then query; hits hold ordinals
 }
 
@@ -61,6 +67,7 @@ func (b *Base) NewTrial(queries []Point, rows int64, rungs int) *Trial {
 	for i, q := range queries {
 		t.panel.Set(i, q.Vector)
 		t.lengths = append(t.lengths, float32(lengthOf(q.Vector)))
+		t.own = append(t.own, float32(math.Inf(1)))
 	}
 	return t
 }
@@ -70,9 +77,10 @@ func (t *Trial) Rungs() int { return t.rungs }
 
 // Misses returns how many of some true neighbours a search may fail to reach. The rest
 // of what the recall allows is left to rounding and to chance, the more the fewer they are.
+// Neighbours in a group are found or missed together, so they count for less.
 func (t *Trial) Misses(neighbours int) int {
 	n := float64(neighbours)
-	return int(0.55 * (1 - t.base.Recall) * n * math.Sqrt(n/(trialQueries*TrialK)))
+	return int(0.55 * (1 - 0.6*t.grouped) * (1 - t.base.Recall) * n * math.Sqrt(n/(trialQueries*TrialK)))
 }
 
 // Worker returns what one core does with its chunks: it rules out nearly all
@@ -81,7 +89,7 @@ func (t *Trial) Worker() func(*Chunk) {
 	n, width, size := len(t.Queries), t.panel.Width(), t.panel.RowSize()
 	found, bounds := make([]index.TopK, t.rungs*n), make([]float32, t.rungs*n)
 	for i := range found {
-		found[i].Reset(TrialK)
+		found[i].Reset(kept(i / n))
 		bounds[i] = found[i].Bound()
 	}
 	t.found = append(t.found, found)
@@ -100,31 +108,94 @@ func (t *Trial) Worker() func(*Chunk) {
 			own, doubt := squares[i]+c.Lifts[i], float32(slack*math.Sqrt(float64(squares[i])))
 			loosest, lengths := bounds[top*n:][:n], t.lengths[:n]
 			for q, score := range scores[i*width:][:n] {
-				if score+own-doubt*lengths[q] >= loosest[q] || t.Queries[q].Row == t.base.First+int64(c.Offsets[i]) {
+				if score+own-doubt*lengths[q] >= loosest[q] {
 					continue
 				}
 				d, _ := quant.AddScaled(c.Scratch, c.Vector(i), -1, t.Queries[q].Vector)
-				for at := q; at < (top+1)*n; at += n {
-					found[at].Add(int64(ordinal), d+c.Lifts[i])
-					bounds[at] = found[at].Bound()
+				if t.Queries[q].Row == t.base.First+int64(c.Offsets[i]) {
+					t.own[q] = d + c.Lifts[i]
+					continue
+				}
+				bound := float32(math.Inf(-1))
+				for rung, at := 0, q; rung < t.rungs; rung, at = rung+1, at+n {
+					if rung <= top {
+						found[at].Add(int64(ordinal), d+c.Lifts[i])
+					}
+					bound = max(bound, found[at].Bound())
+					bounds[at] = bound
 				}
 			}
 		}
 	}
 }
 
-// Neighbours returns a query's nearest members on a rung, by ordinal, once the scan is over.
-// It returns none if all are copies of one vector: finding those is no test.
-func (t *Trial) Neighbours(query, rung int) []index.Hit {
-	top := index.NewTopK(TrialK)
+// An Answer is what a query should find, by ordinal.
+//
+// A new query has no near-copies among the rows, as a frame of a clip has. They would
+// make the trial easy, so they are no neighbours, and a search must not pass through them.
+type Answer struct {
+	Siblings []uint32
+	// Neighbours has the nearest other members on each rung. It has none where
+	// a pile of copies is all that was found: finding those is no test.
+	Neighbours [][]uint32
+}
+
+// Answers returns one for each query, once the scan is over. Call it once, before Misses.
+func (t *Trial) Answers() []Answer {
+	answers := make([]Answer, len(t.Queries))
+	for q := range answers {
+		a, reach := &answers[q], float32(-1)
+		a.Neighbours = make([][]uint32, t.rungs)
+		for rung := range t.rungs {
+			hits := t.nearest(q, rung)
+			if rung == 0 {
+				reach = siblingReach(hits, t.own[q])
+			}
+			if len(hits) == kept(rung) && hits[0].Distance == hits[len(hits)-1].Distance {
+				continue
+			}
+			for _, hit := range hits {
+				if sibling := apart(hit, t.own[q]) <= reach; sibling && rung == 0 {
+					a.Siblings = append(a.Siblings, uint32(hit.Row))
+				} else if !sibling && len(a.Neighbours[rung]) < TrialK {
+					a.Neighbours[rung] = append(a.Neighbours[rung], uint32(hit.Row))
+				}
+			}
+		}
+		if len(a.Siblings) > 2 {
+			t.grouped += 1 / float64(len(answers))
+		}
+	}
+	return answers
+}
+
+// kept returns how many rows of a rung leave TrialK without the siblings, however those fall.
+func kept(rung int) int { return TrialK + maxSiblings>>(2*rung) }
+
+func (t *Trial) nearest(query, rung int) []index.Hit {
+	top := index.NewTopK(kept(rung))
 	for _, found := range t.found {
 		for _, hit := range found[rung*len(t.Queries)+query].Hits() {
 			top.Add(hit.Row, hit.Distance)
 		}
 	}
-	hits := top.Hits()
-	if len(hits) == TrialK && hits[0].Distance == top.Bound() {
-		return nil
+	return top.Hits()
+}
+
+// apart returns how far a hit ranks from the query's own row, which under dot need not be first.
+func apart(hit index.Hit, own float32) float32 { return max(hit.Distance-own, own-hit.Distance) }
+
+// siblingReach returns how far apart the last hit before a wide gap is, or -1 if there is no gap.
+func siblingReach(hits []index.Hit, own float32) float32 {
+	aparts := make([]float32, len(hits))
+	for i, hit := range hits {
+		aparts[i] = apart(hit, own)
 	}
-	return hits
+	slices.Sort(aparts)
+	for i := len(aparts) - TrialK; i > 0; i-- {
+		if aparts[i] > siblingGap*aparts[i-1] {
+			return aparts[i-1]
+		}
+	}
+	return -1
 }

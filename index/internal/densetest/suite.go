@@ -25,6 +25,7 @@ func (k Kind) Run(t *testing.T) {
 	t.Run("Spaces", k.spaces)
 	t.Run("OddVectors", k.oddVectors)
 	t.Run("AwkwardData", k.awkwardData)
+	t.Run("NearCopies", k.nearCopies)
 	t.Run("FewRows", k.fewRows)
 	t.Run("Refusals", k.refusals)
 	t.Run("Interruptions", k.interruptions)
@@ -178,6 +179,42 @@ func (k Kind) awkwardData(t *testing.T) {
 		assert.GreaterOrEqual(t, score.Recall, 0.95, name)
 		if name == "all alike" {
 			assert.InDelta(t, 10, score.Candidates, 1e-6, "copies past the k-th need no ranking")
+		}
+	}
+}
+
+// nearCopies has rows in groups, like the frames of clips, and queries from other groups.
+func (k Kind) nearCopies(t *testing.T) {
+	const dim, rows, queries = 32, 12_000, 400
+	for _, c := range []struct {
+		metric distance.Metric
+		group  int
+		noise  float64
+	}{{distance.Cosine, 20, 0.02}, {distance.L2, 5, 0}, {distance.Dot, 12, 0.05}, {distance.L2, 100, 0.1}} {
+		rng := rand.New(rand.NewPCG(3, 4))
+		around := func(centre []float64, spread float64) []float64 {
+			v := slices.Clone(centre)
+			for i := range v {
+				v[i] += spread * rng.NormFloat64()
+			}
+			return v
+		}
+		var vectors, fresh [][]float64
+		for len(vectors) < rows {
+			centre := around(make([]float64, dim), 1)
+			for range c.group {
+				vectors = append(vectors, around(centre, c.noise))
+			}
+		}
+		for range queries {
+			fresh = append(fresh, around(make([]float64, dim), 1))
+		}
+		table := NewTable(Floats(c.metric, dim), vectors)
+		segment := k.segment(t, table)
+		for _, allowed := range []*index.Allowed{nil, index.Only(table.Where(func(int) bool { return rng.IntN(2) == 0 }))} {
+			score := table.Measure(t, segment, fresh, index.VectorQuery{K: 10, Allowed: allowed})
+			t.Log(c, score)
+			assert.GreaterOrEqual(t, score.Recall, 0.95, c)
 		}
 	}
 }

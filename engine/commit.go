@@ -48,6 +48,9 @@ type CommitOptions struct {
 	MixProducers bool
 	// Create refuses the commit if the table exists.
 	Create bool
+	// Unchanged, if set, refuses the commit if the rows or columns have changed since
+	// that snapshot, as an overwrite that was computed from them should.
+	Unchanged *Snapshot
 	// Discard deletes the files of a Writer whose commit is refused, instead of staging them.
 	Discard bool
 }
@@ -109,6 +112,9 @@ func (t *Table) commitUploads(ctx context.Context, change chain.Change, o Commit
 	put := &resolve.Put{
 		Put:       manifest.Put{Uploads: uploads, Force: o.OnConflict == OverwriteNewer, MixProducers: o.MixProducers},
 		KeepNewer: o.OnConflict == KeepNewer, Create: o.Create,
+	}
+	if o.Unchanged != nil {
+		put.Unchanged = o.Unchanged.view.State
 	}
 	first := uploads[0]
 	change.ID, change.Staged, change.Edit = o.ID, first.Started, put.Edit

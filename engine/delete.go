@@ -21,6 +21,10 @@ type Deletion struct {
 	Rows   []int64
 	// Set is Rows in less memory.
 	Set *manifest.Bitmap
+	// Read and Tested, if set, are the snapshot and the columns by which Set was
+	// chosen. The delete is refused if one of those cells has been written since.
+	Read   *Snapshot
+	Tested []string
 	// Keys has one array for each column of the primary key.
 	Keys []arrow.Array
 	// ID, if set, makes repeats of the delete have one effect.
@@ -56,7 +60,7 @@ func (t *Table) Delete(ctx context.Context, d Deletion) (Result, error) {
 	}
 	return t.transaction.change(ctx, t, func(head packed.View) (*manifest.Step, error) {
 		step, err := manifest.NewStep(manifest.DeleteStep), prepare(head, &change)
-		step.Deleted, step.Begun = edit.Found(), change.Staged
+		step.Deleted, step.Tested, step.Begun = edit.Found(), edit.Fields, change.Staged
 		return step, err
 	})
 }
@@ -87,9 +91,20 @@ func (d Deletion) finder(ctx context.Context, head packed.View) (resolve.Finder,
 	if set == nil {
 		set = packed.BitmapOf(ids)
 	}
-	return func(context.Context, packed.View, *manifest.Bitmap) (*manifest.Bitmap, error) {
-		return set.Clone(), nil
-	}, nil, nil
+	var fields []manifest.FieldID
+	for i := 0; d.Read != nil && i < len(d.Tested); i++ {
+		at, err := d.Read.view.State.Lookup(d.Tested[i])
+		if err != nil {
+			return nil, nil, err
+		}
+		fields = append(fields, d.Read.view.State.Columns[at].ID)
+	}
+	return func(ctx context.Context, v packed.View, _ *manifest.Bitmap) (_ *manifest.Bitmap, err error) {
+		if fields != nil {
+			err = v.State.CheckChoice(v.Table.Source(ctx), d.Read.Version(), set, fields)
+		}
+		return set.Clone(), err
+	}, fields, nil
 }
 
 func filterFinder(ctx context.Context, head packed.View, text string) (resolve.Finder, []manifest.FieldID, error) {

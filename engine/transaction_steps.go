@@ -123,15 +123,19 @@ func (x *Transaction) put(w *Writer, o CommitOptions) (Result, error) {
 		return Result{}, err
 	}
 	switch {
-	case o != CommitOptions{Create: o.Create, Discard: o.Discard} || u.Mode == Upsert && !u.Blind:
+	case o != CommitOptions{Create: o.Create, Discard: o.Discard, Unchanged: o.Unchanged} || u.Mode == Upsert && !u.Blind:
 		err = errs.Unsupported("a write in a transaction takes no id, on_conflict or mix_producers, and an upsert no read version")
 	case x.draft != nil && !u.Blind && u.Base < x.base.Version:
 		err = errs.Invalid("the write read version %d, before the %d that the transaction builds on", u.Base, x.base.Version)
 	default:
 		step := manifest.NewStep(manifest.PutStep)
 		step.Upload, step.Create, step.Begun = *u, o.Create, u.Started
+		on := u.Base
+		if o.Unchanged != nil {
+			on = o.Unchanged.Version()
+		}
 		var result Result
-		if result, err = x.record(w.ctx, w.table.Name(), u.Base, step); err == nil || errors.Is(err, ErrUnknownOutcome) {
+		if result, err = x.record(w.ctx, w.table.Name(), on, step); err == nil || errors.Is(err, ErrUnknownOutcome) {
 			return result, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -125,7 +126,7 @@ func TestTransactionConflicts(t *testing.T) {
 		},
 		"writes columns that it added": {
 			func(s *server, id string) {
-				s.ok(s.within(id).Alter(s.t.Context(), engine.Alteration{Add: enginetest.Fields("a string")}))
+				s.ok(s.put(s.within(id), backfilling, batchOf("id int64; a string", row{0, "x"})))
 				s.ok(s.put(s.within(id), backfilling, batchOf("id int64; a string", row{1, "x"})))
 			},
 			func(s *server) { s.alter(engine.Alteration{Add: enginetest.Fields("b string")}) },
@@ -135,6 +136,31 @@ func TestTransactionConflicts(t *testing.T) {
 				s.ok(s.put(s.within(id), backfilling, fix(0, "x")))
 				s.ok(s.put(s.within(id), backfilling, fix(1, "x")))
 			},
+			func(s *server) { s.correct(1, "theirs") },
+		},
+		"changes rows after an upsert": {
+			func(s *server, id string) {
+				s.ok(s.put(s.within(id), upserting, fix(1, "upserted")))
+				s.ok(s.put(s.within(id), backfilling, fix(1, "and updated")))
+			},
+			func(s *server) { s.delete(1) },
+		},
+		"chosen for deletion": {
+			func(s *server, id string) {
+				s.ok(s.within(id).Delete(s.t.Context(), engine.Deletion{Filter: "caption = 'clip 1'"}))
+			},
+			func(s *server) { s.correct(1, "keep it") },
+		},
+		"changed the columns": {
+			func(s *server, id string) {
+				s.ok(s.within(id).Alter(s.t.Context(), engine.Alteration{Drop: []string{"caption"}}))
+			},
+			func(s *server) {
+				s.alter(engine.Alteration{Rename: map[string]string{"caption": "old"}, Add: enginetest.Fields("caption string")})
+			},
+		},
+		"changes that were not seen": {
+			func(s *server, id string) { s.ok(s.within(id).Drop(s.t.Context(), "")) },
 			func(s *server) { s.correct(1, "theirs") },
 		},
 		"already in the table": {
@@ -209,4 +235,17 @@ func TestTransactionSurvivesLostReplies(t *testing.T) {
 	s.ok(s.put(s.within(id), appending, batchOf(clipFields, clips(1, 2)...)))
 	s.ok(s.resume(id).Commit(t.Context()))
 	require.Equal(t, clips(0, 2), s.scan())
+}
+
+func TestWhatWasReadMustStillHold(t *testing.T) {
+	s, ctx := withClips(t, 3), t.Context()
+	read := s.at(0)
+	s.correct(1, "keep it")
+	chosen := engine.Deletion{Set: roaring64.BitmapOf(0, 1), Read: read, Tested: []string{"caption"}}
+	requireError(t, errOf(s.Delete(ctx, chosen)), engine.ErrConflict, "chosen for deletion")
+	w, err := enginetest.Begin(ctx, s.Table, engine.WriteOptions{Mode: engine.Overwrite}, batchOf(clipFields, clips(0, 1)...))
+	require.NoError(t, err)
+	requireError(t, errOf(w.Commit(engine.CommitOptions{Unchanged: read, Discard: true})), engine.ErrConflict, "not seen")
+	chosen.Tested = []string{"id"}
+	require.EqualValues(t, 2, s.ok(s.Delete(ctx, chosen)).Rows)
 }

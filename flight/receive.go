@@ -35,7 +35,9 @@ type receiver struct {
 
 // command returns the command in the first message.
 func (r *receiver) command() ([]byte, error) {
-	if err := r.source(&r.next); err != nil && !errors.Is(err, io.EOF) {
+	if err := r.source(&r.next); errors.Is(err, io.EOF) {
+		return nil, errs.Invalid("the put sent nothing, not even a command descriptor, as ADBC does for an ingest of no batches")
+	} else if err != nil {
 		return nil, err
 	}
 	var d flight.FlightDescriptor

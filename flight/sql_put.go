@@ -168,8 +168,8 @@ func (c *call) ingest(m *protocol.CommandStatementIngest, in *receiver) (int64, 
 		return 0, err
 	}
 	table, writeOptions, commitOptions, err := session.Load(c.ctx, load)
-	if errors.Is(err, errs.ErrNotFound) && table != nil && m.TransactionId == nil {
-		return 0, fmt.Errorf("%w (if a transaction has created it, commit first: ADBC ingests outside its transaction)", err)
+	if (errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrExists)) && table != nil && m.TransactionId == nil {
+		return 0, fmt.Errorf("%w (if a transaction has created or dropped it, commit first: ADBC ingests outside its transaction)", err)
 	} else if err != nil {
 		return 0, err
 	}

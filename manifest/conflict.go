@@ -66,6 +66,30 @@ func (s *State) checkCollisions(src Source, u *Upload) error {
 		names, describeRows(rows), u.Base)
 }
 
+// CheckChoice refuses rows that were chosen at a version by fields that have since been written in them.
+func (s *State) CheckChoice(src Source, read Version, rows *Bitmap, fields []FieldID) error {
+	written, err := s.WrittenSince(src, Extent{HullOf(rows), read}, fields...)
+	if err != nil {
+		return err
+	} else if written.And(rows); !written.IsEmpty() {
+		return errs.Conflict("someone else changed %s after version %d, in which it was chosen for deletion: run it again", describeRows(written), read)
+	}
+	return nil
+}
+
+// CheckUnchanged refuses to replace rows or columns that differ from those of base.
+func (s *State) CheckUnchanged(src Source, base *State) error {
+	var fields []FieldID
+	for _, c := range s.Columns {
+		fields = append(fields, c.ID)
+	}
+	written, err := s.WrittenSince(src, Extent{AllRows, base.Version}, fields...)
+	if err == nil && (!written.IsEmpty() || s.NextRow != base.NextRow || s.Rows != base.Rows || s.LastField != base.LastField || s.Epoch != base.Epoch) {
+		err = errs.Conflict("the table has changes that were not seen, made after version %d, and so is not dropped or replaced: run it again", base.Version)
+	}
+	return err
+}
+
 // claim adds an upload's cells to those that its commit writes, and refuses it
 // if another upload of the commit has one of them.
 func claim(s *State, src Source, u *Upload, fields []FieldID, written map[FieldID]*Bitmap) error {

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ type Step struct {
 	Upload  Upload `avro:"upload"`
 	Create  bool   `avro:"create"`
 	Deleted RowSet `avro:"deleted"`
+	// Tested are the fields by which the deleted rows were chosen.
+	Tested []FieldID `avro:"tested"`
 	// An alteration renames From[i] to To[i].
 	Drop  []string `avro:"drop"`
 	From  []string `avro:"rename_from"`
@@ -56,30 +59,53 @@ func (s *State) CheckSteps(src Source, base *State, steps []*Step) error {
 	if err := s.checkBase(base.Version); err != nil {
 		return err
 	}
+	upserted := false
 	for _, step := range steps {
-		u, last := step.Upload, step.Deleted.End
-		for _, m := range u.Updated.Marks {
-			last = max(last, m.Rows.End)
-		}
-		if (step.Kind == DropStep || u.Mode == Overwrite) && s.NextRow != base.NextRow {
-			return errs.Conflict("the transaction drops or replaces the table, and rows that it has not seen were added after version %d: run it again", base.Version)
-		}
-		// The transaction's own rows and columns were given the IDs that were next.
-		if last > base.NextRow && s.NextRow != base.NextRow {
-			return errs.Conflict("the transaction changes rows that it added, and someone else has added rows since version %d: run it again", base.Version)
-		}
-		own := func(c ColumnRef) bool { return c.ID > base.LastField }
-		if s.LastField != base.LastField && slices.ContainsFunc(u.Columns, func(c UploadColumn) bool { return own(c.ColumnRef) || slices.ContainsFunc(c.Inputs, own) }) {
-			return errs.Conflict("the transaction writes columns that it added, and someone else has added columns since version %d: run it again", base.Version)
-		}
-		u.Base, u.NextRow = base.Version, s.NextRow
-		if names, rows, err := s.collided(src, &u); err != nil {
+		if err := s.checkStep(src, base, step, upserted); err != nil {
 			return err
-		} else if names != nil {
-			return errs.Conflict("someone else wrote %q in %s after version %d, which the transaction builds on: run it again", names, describeRows(rows), base.Version)
 		}
+		upserted = upserted || step.Upload.Mode == Upsert
 	}
 	return nil
+}
+
+func (s *State) checkStep(src Source, base *State, step *Step, upserted bool) error {
+	refuse := func(format string, args ...any) error {
+		return errs.Conflict("after version %d, which the transaction builds on, someone else %s: run it again", base.Version, fmt.Sprintf(format, args...))
+	}
+	u, last := step.Upload, step.Deleted.End
+	for _, m := range u.Updated.Marks {
+		last = max(last, m.Rows.End)
+	}
+	own := func(c ColumnRef) bool { return c.ID > base.LastField }
+	switch {
+	case step.Kind == DropStep || u.Mode == Overwrite:
+		return s.CheckUnchanged(src, base)
+	// The transaction's own rows and columns were given the IDs that were next, and
+	// which rows an upsert adds depends on which there are.
+	case last > base.NextRow && s.NextRow != base.NextRow:
+		return refuse("added rows, and the transaction changes rows that it added")
+	case last > 0 && upserted && (s.NextRow != base.NextRow || s.Rows != base.Rows):
+		return refuse("added or deleted rows, and the transaction changes rows after an upsert")
+	case s.LastField != base.LastField && slices.ContainsFunc(u.Columns, func(c UploadColumn) bool { return own(c.ColumnRef) || slices.ContainsFunc(c.Inputs, own) }):
+		return refuse("added columns, and the transaction writes columns that it added")
+	case step.Kind == AlterStep && (s.LastField != base.LastField || !s.Schema.Equal(base.Schema.Schema)):
+		return refuse("changed the columns, as the transaction does")
+	}
+	u.Base, u.NextRow = base.Version, s.NextRow
+	if names, rows, err := s.collided(src, &u); err != nil {
+		return err
+	} else if names != nil {
+		return refuse("wrote %q in %s", names, describeRows(rows))
+	}
+	if step.Kind != DeleteStep {
+		return nil
+	}
+	rows, err := step.Deleted.Load(src)
+	if err != nil {
+		return err
+	}
+	return s.CheckChoice(src, base.Version, rows, step.Tested)
 }
 
 // Sequence is edits that take effect in order, all or none, as one entry in the log.

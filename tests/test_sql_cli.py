@@ -29,6 +29,7 @@ def test_each_format(sql):
         ('=1+1', NULL, NULL, NULL), ('', 2, 0, [])) v(text, n, price, list)"""
     assert sql(query)[0].splitlines()[1].split() == ['a,"b"\\n', "-1", "12345678901234567890.10", "[1]"]
     assert json.loads(sql("--json", query)[0].splitlines()[1])["text"] == "=1+1"
+    assert sql("--json", "SELECT 1 b, 1.10 a, 3 a")[0] == '{"b":1,"a":"1.10","a_1":3}\n'
     raw = sql("--raw-csv", query)[0]
     assert raw == 'text,n,price,list\n"a,""b""\n",-1,12345678901234567890.10,[1]\n=1+1,,,\n"",2,0.00,[]\n'
     assert [row[:2] for row in csv.reader(io.StringIO(sql("--csv", query)[0]))][1:3] == [
@@ -42,7 +43,7 @@ def test_each_format(sql):
 def test_a_script(sql, table, encoding):
     script = f"""-- a; comment
         BEGIN; CREATE TABLE {table} (s TEXT); INSERT INTO {table} VALUES ('é;'); COMMIT;
-        BEGIN; DELETE FROM {table}; ROLLBACK;
+        BEGIN; DELETE FROM {table}; ROLLBACK /* it */;
         INSERT INTO {table} VALUES ('b'); FROM {table}"""
     out, notes = sql("--csv", script=script.replace("\n", "\r\n").encode(encoding))
     assert out == 's\n"é;"\nb\n'

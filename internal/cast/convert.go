@@ -20,6 +20,9 @@ func convert(d arrow.ArrayData, to arrow.DataType, at place) (arrow.Array, error
 		return arrays.Nulls(to, d.Len()), nil
 	}
 	at = at.valid(d)
+	if d.DataType().ID() == arrow.INTERVAL_MONTH_DAY_NANO {
+		return convertIntervals(d, to, at)
+	}
 	switch familyOf(to) {
 	case numbers:
 		return convertNumbers(d, to, at)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"example.com/grebe/internal/arrays"
@@ -55,6 +56,27 @@ func rescaled[S, D integer](from, to time.Duration) kernel[S, D] {
 }
 
 // convertDecimals converts decimals, or integers, to another precision and scale.
+// convertIntervals makes durations of SQL's intervals, whose days have 24 hours.
+func convertIntervals(d arrow.ArrayData, to arrow.DataType, at place) (arrow.Array, error) {
+	in, unit := array.NewMonthDayNanoIntervalData(d), int64(tick(to))
+	defer in.Release()
+	out := array.NewDurationBuilder(memory.DefaultAllocator, to.(*arrow.DurationType))
+	defer out.Release()
+	for i, v := range in.MonthDayNanoIntervalValues() {
+		ticks := big.NewInt(int64(v.Days))
+		ticks.Mul(ticks, big.NewInt(int64(24*time.Hour)/unit)).Add(ticks, big.NewInt(v.Nanoseconds/unit))
+		switch {
+		case in.IsNull(i):
+			out.AppendNull()
+		case at(i) != hidden && (v.Months != 0 || v.Nanoseconds%unit != 0 || !ticks.IsInt64()):
+			return nil, at.refuse(i, "an interval with months, or too long or too fine, does not fit %s", to)
+		default:
+			out.Append(arrow.Duration(ticks.Int64()))
+		}
+	}
+	return out.NewArray(), nil
+}
+
 func convertDecimals(d arrow.ArrayData, to arrow.DecimalType, at place) (arrow.Array, error) {
 	shift, width := to.GetScale(), arrays.Width(to)
 	if from, ok := d.DataType().(arrow.DecimalType); ok {

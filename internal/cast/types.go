@@ -186,7 +186,8 @@ func Check(from, to arrow.DataType) error {
 func compatible(from, to arrow.DataType) error {
 	source, target := familyOf(from), familyOf(to)
 	switch {
-	case from.ID() == arrow.NULL, arrow.TypeEqual(from, to), arrow.IsInteger(from.ID()) && target == decimals:
+	case from.ID() == arrow.NULL, arrow.TypeEqual(from, to), arrow.IsInteger(from.ID()) && target == decimals,
+		from.ID() == arrow.INTERVAL_MONTH_DAY_NANO && target == durations:
 		return nil
 	case source != target && from.ID() == to.ID():
 		return errors.New("one timestamp has a time zone and the other has none")

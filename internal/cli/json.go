@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"bufio"
-	"errors"
+	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,20 +10,46 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
+// printJSON prints an object for each row, with the columns in order. A name that is taken gets a number.
 func printJSON(c call, batches array.RecordReader) error {
-	out := bufio.NewWriter(c.out)
+	var keys [][]byte
+	taken := map[string]bool{}
+	for _, field := range batches.Schema().Fields() {
+		name := field.Name
+		for n := 1; taken[name] || name != field.Name && batches.Schema().HasField(name); n++ {
+			name = fmt.Sprintf("%s_%d", field.Name, n)
+		}
+		key, _ := json.Marshal(name)
+		keys, taken[name] = append(keys, append(key, ':')), true
+	}
 	for batches.Next() {
-		batch := batches.RecordBatch()
-		fields, columns := batch.Schema().Fields(), make([]arrow.Array, batch.NumCols())
+		batch, lines := batches.RecordBatch(), []byte(nil)
+		columns := make([]arrow.Array, batch.NumCols())
 		for i, column := range batch.Columns() {
 			columns[i] = array.MakeFromData(withoutFloat16(column.Data()))
-			fields[i].Type = columns[i].DataType()
 		}
-		if err := array.RecordToJSON(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, batch.NumRows()), out); err != nil {
+		for row := range int(batch.NumRows()) {
+			lines = append(lines, '{')
+			for i, values := range columns {
+				value := values.GetOneForMarshal(row)
+				if value != nil && values.DataType().ID() == arrow.DECIMAL128 {
+					value = valueText(values, row)
+				}
+				text, err := json.Marshal(value)
+				if err != nil {
+					return err
+				} else if i > 0 {
+					lines = append(lines, ',')
+				}
+				lines = append(append(lines, keys[i]...), text...)
+			}
+			lines = append(lines, "}\n"...)
+		}
+		if _, err := c.out.Write(lines); err != nil {
 			return err
 		}
 	}
-	return errors.Join(out.Flush(), batches.Err())
+	return batches.Err()
 }
 
 // withoutFloat16 widens them to float32, whose NaN and infinities arrow-go prints as

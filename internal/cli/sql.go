@@ -90,7 +90,7 @@ func (s *script) leave() error {
 }
 
 func (s *script) run(ctx context.Context, text string) error {
-	switch strings.TrimSuffix(strings.ToLower(strings.Join(strings.Fields(text), " ")), " transaction") {
+	switch strings.TrimSuffix(statement.Words(text), " transaction") {
 	case "begin", "start":
 		return s.sql.Begin(ctx)
 	case "commit", "end":

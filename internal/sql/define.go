@@ -64,6 +64,10 @@ func (s *Session) fill(ctx context.Context, st *statement.Statement, body *state
 	if err != nil {
 		return engine.Result{}, err
 	}
+	reads := func(t statement.Token) bool { return syntax.Fold(t.Text) == syntax.Fold(editor.Name()) }
+	if t := s.opened[body.Table[len(body.Table)-1]]; t != nil && body.Replace && slices.ContainsFunc(body.Query.Tokens, reads) {
+		commit.Unchanged = t.Snapshot
+	}
 	out := &sink{editor: editor, options: write}
 	defer out.abort()
 	if body.Query.Empty() {

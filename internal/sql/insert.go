@@ -41,8 +41,8 @@ func (s *Session) insert(ctx context.Context, st *statement.Statement, body *sta
 	for _, field := range in.fields {
 		out.names = append(out.names, field.Name)
 	}
-	if parameters != nil && len(body.Values) == 1 {
-		err = out.drain(ctx, in.bulk(ctx, parameters).read)
+	if bulk := in.bulk(ctx, parameters); bulk != nil {
+		err = out.drain(ctx, bulk.read)
 	} else {
 		err = eachRow(parameters, func(row arrow.RecordBatch) error { return out.drain(ctx, in.query(ctx, row).read) })
 	}
@@ -111,8 +111,12 @@ func (in *insertion) query(ctx context.Context, parameters arrow.RecordBatch) *q
 	return in.session.compose(ctx, in.statement, "VALUES "+strings.Join(parts, ", "), parameters)
 }
 
-// bulk returns one row of VALUES for each row of parameters, which it reads as a table.
+// bulk returns one row of VALUES for each row of parameters, which it reads as
+// a table. It returns nil if that cannot be, as where a function wants a constant.
 func (in *insertion) bulk(ctx context.Context, parameters arrow.RecordBatch) *query {
+	if parameters == nil || parameters.NumRows() == 1 || len(in.Values) != 1 {
+		return nil
+	}
 	const name = "the parameters" // No table's name has a space.
 	row := in.row(in.Values[0], func(_ int, t statement.Token) (string, bool) {
 		return fmt.Sprintf(` %s."%d" `, syntax.QuoteName(name), t.Parameter), t.Parameter > 0
@@ -124,6 +128,9 @@ func (in *insertion) bulk(ctx context.Context, parameters arrow.RecordBatch) *qu
 			return duck.NewRows(parameters), nil
 		}
 		return open(qualified)
+	}
+	if _, err := q.outline(ctx); err != nil {
+		return nil
 	}
 	return q
 }

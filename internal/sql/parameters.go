@@ -3,6 +3,7 @@ package sql
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"example.com/grebe/internal/errs"
 	"example.com/grebe/internal/expr"
 	"example.com/grebe/internal/expr/syntax"
+	"example.com/grebe/internal/sql/duck"
 	"example.com/grebe/internal/sql/statement"
 )
 
@@ -107,6 +109,10 @@ func (s *Session) Prepare(ctx context.Context, st *statement.Statement) (paramet
 	plan, err := s.Plan(ctx, st, nil)
 	if err == nil {
 		result, err = plan.Describe(ctx)
+	}
+	// It may bind once it has values. A driver must still see that it has a result.
+	if e, ok := errors.AsType[*duck.Error](err); ok && !e.Syntax && len(fields) > 0 {
+		return parameters, arrow.NewSchema([]arrow.Field{{Name: "unknown", Type: arrow.BinaryTypes.String, Nullable: true}}, nil), nil
 	}
 	return parameters, result, err
 }

@@ -33,11 +33,17 @@ func (s *Session) compose(ctx context.Context, st *statement.Statement, text str
 	search := func(table string, arguments []duck.Argument) (duck.Table, error) {
 		return s.search(ctx, table, arguments)
 	}
+	if !st.With.Empty() {
+		text = fmt.Sprintf("%s FROM (%s)", st.With, text)
+	}
 	return &query{duck.Query{Text: text, Parameters: parameters, Table: open, Search: search}, s, st, -1}
 }
 
-// part returns a query that is a statement's only fragment, as it was written.
+// part returns a query that is a statement's only fragment, if it can as it was written.
 func (s *Session) part(ctx context.Context, st *statement.Statement, f statement.Fragment, parameters arrow.RecordBatch) *query {
+	if !st.With.Empty() {
+		return s.compose(ctx, st, f.String(), parameters)
+	}
 	start, end := f.Span()
 	q := s.compose(ctx, st, st.Text[start:end], parameters)
 	q.start = start
@@ -199,5 +205,6 @@ func (q *query) point(ctx context.Context, err error) error {
 	case e.Offset < 0 || start < 0 || !errors.Is(e, errs.ErrInvalid):
 		return e
 	}
-	return errs.Invalid("%s", statement.Point(text, start+e.Offset, e.Message))
+	e.Message = statement.Point(text, start+e.Offset, e.Message)
+	return e
 }

@@ -23,8 +23,8 @@ import (
 
 // The names that qualify a table's.
 const (
-	Catalog    = "grebe"
-	MainSchema = "main"
+	Catalog    = duck.Catalog
+	MainSchema = duck.MainSchema
 	// RowIDSchema has the same tables, with _row_id as their first column. It is for
 	// clients that learn a table's columns from "SELECT *".
 	RowIDSchema = duck.RowIDSchema
@@ -210,11 +210,11 @@ func (s *Session) load(ctx context.Context, name string) (*table, error) {
 		}
 		return t, err
 	}
-	bare, at, err := versionOf(name)
+	stem, at, err := versionOf(name)
 	if err != nil {
 		return nil, err
 	}
-	t, err := s.find(ctx, bare, at)
+	t, err := s.find(ctx, stem, at)
 	if errors.Is(err, engine.ErrInvalid) && strings.ContainsAny(name, "/*") {
 		return nil, fmt.Errorf("SQL reads tables, not files: %w", err)
 	} else if err != nil {

@@ -21,6 +21,10 @@ func shownType(dt arrow.DataType) arrow.DataType {
 	switch t := dt.(type) {
 	case *arrow.Float16Type:
 		return arrow.PrimitiveTypes.Float32
+	case *arrow.Decimal256Type:
+		if t.Precision <= 38 {
+			return &arrow.Decimal128Type{Precision: t.Precision, Scale: t.Scale}
+		}
 	case *arrow.ListType:
 		return arrow.ListOfField(shownField(t.ElemField()))
 	case *arrow.LargeListType:

@@ -21,8 +21,9 @@ import (
 
 // choose returns a query of the IDs of the rows that an edit concerns, and some values for each.
 func choose(target statement.From, values []string, others, where statement.Fragment) string {
-	alias := syntax.QuoteName(target.Alias)
-	text := fmt.Sprintf("SELECT %s FROM %s AS %s", strings.Join(append([]string{alias + "." + rowID.Name}, values...), ", "), quoted(target.Table), alias)
+	// The schema keeps a CTE from hiding the table.
+	name, alias := MainSchema+"."+syntax.QuoteName(target.Table[len(target.Table)-1]), syntax.QuoteName(target.Alias)
+	text := fmt.Sprintf("SELECT %s FROM %s AS %s", strings.Join(append([]string{alias + "." + rowID.Name}, values...), ", "), name, alias)
 	if !others.Empty() {
 		text += ", " + others.String()
 	}
@@ -30,7 +31,8 @@ func choose(target statement.From, values []string, others, where statement.Frag
 		text += " WHERE " + where.String()
 	}
 	if !others.Empty() { // A join can find a row more than once.
-		text = fmt.Sprintf("SELECT DISTINCT * FROM (%s) ORDER BY 1", text)
+		text = fmt.Sprintf(`SELECT * FROM (SELECT DISTINCT * FROM (%s)) QUALIFY CASE count(*) OVER (PARTITION BY %s)
+			WHEN 1 THEN true ELSE error('the join gives one row different values') END ORDER BY 1`, text, rowID.Name)
 	}
 	return text
 }
@@ -73,7 +75,7 @@ func (s *Session) newUpdate(ctx context.Context, st *statement.Statement, body *
 			return nil, err
 		}
 		values, u.names = append(values, assigned(valueOf(set.Value, nil), field)), append(u.names, field.Name)
-		u.options.ColumnLineage[field.Name] = engine.Lineage{Inputs: t.inputs(set.Value, field.Name, body)}
+		u.options.ColumnLineage[field.Name] = engine.Lineage{Inputs: t.inputs(set.Value, field.Name, body.Alias)}
 	}
 	u.query = s.compose(ctx, st, choose(body.From, values, body.Others, body.Where), parameters)
 	return u, nil
@@ -94,13 +96,13 @@ func (t *table) checkNew(name string, body *statement.Update) error {
 	return nil
 }
 
-// inputs returns the other columns that a value names, whose later changes make it stale.
-func (t *table) inputs(value statement.Fragment, column string, body *statement.Update) (names []string) {
+// inputs returns the columns that an expression names, but for one.
+func (t *table) inputs(value statement.Fragment, column, alias string) (names []string) {
 	tokens := value.Tokens
 	for i, token := range tokens {
 		field, found := t.column(token.Text)
 		called := i+1 < len(tokens) && tokens[i+1].Key == "("
-		foreign := i > 1 && tokens[i-1].Key == "." && syntax.Fold(tokens[i-2].Text) != syntax.Fold(body.Alias)
+		foreign := i > 1 && tokens[i-1].Key == "." && syntax.Fold(tokens[i-2].Text) != syntax.Fold(alias)
 		if token.IsName() && found && !called && !foreign && field.Name != column && field.Name != rowID.Name && !slices.Contains(names, field.Name) {
 			names = append(names, field.Name)
 		}
@@ -128,5 +130,5 @@ func (s *Session) delete(ctx context.Context, st *statement.Statement, body *sta
 	if err := batches.Err(); err != nil {
 		return engine.Result{}, err
 	}
-	return editor.Delete(ctx, engine.Deletion{Set: rows})
+	return editor.Delete(ctx, engine.Deletion{Set: rows, Read: t.Snapshot, Tested: t.inputs(body.Where, "", body.Alias)})
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"example.com/grebe/engine"
 	"example.com/grebe/internal/errs"
-	"example.com/grebe/internal/expr/syntax"
 	"example.com/grebe/internal/sql/statement"
 )
 
@@ -18,8 +18,8 @@ import (
 // [Arrange] has returned. It has all its effect or none, unless it runs for several
 // rows in a transaction.
 func (s *Session) Write(ctx context.Context, st *statement.Statement, parameters arrow.RecordBatch) (result engine.Result, err error) {
-	if insert, ok := st.Body.(*statement.Insert); ok {
-		return s.insert(ctx, st, insert, parameters)
+	if insert, ok := st.Body.(*statement.Insert); ok && !readsTables(st) {
+		return s.insert(ctx, st, insert, parameters) // No row of parameters can depend on another.
 	}
 	// An attempt fails only if another write succeeded, and starts afresh from that.
 	const attempts = 5
@@ -29,6 +29,11 @@ func (s *Session) Write(ctx context.Context, st *statement.Statement, parameters
 		}
 	}
 	return result, errs.Conflict("others changed the same cells during each of %d attempts, and nothing was written: run the statement again", attempts)
+}
+
+// readsTables reports whether an INSERT might.
+func readsTables(st *statement.Statement) bool {
+	return slices.ContainsFunc(st.Tokens, func(t statement.Token) bool { return t.Key == "from" || t.Key == "table" })
 }
 
 func (s *Session) writeEach(ctx context.Context, st *statement.Statement, parameters arrow.RecordBatch) (total engine.Result, err error) {
@@ -54,10 +59,16 @@ func (s *Session) writeEach(ctx context.Context, st *statement.Statement, parame
 
 func (s *Session) write(ctx context.Context, st *statement.Statement, parameters arrow.RecordBatch) (engine.Result, error) {
 	switch body := st.Body.(type) {
+	case *statement.Insert:
+		return s.insert(ctx, st, body, parameters)
 	case *statement.Update:
 		return s.update(ctx, st, body, parameters)
 	case *statement.Delete:
-		return s.delete(ctx, st, body, parameters)
+		result, err := s.delete(ctx, st, body, parameters)
+		if result.Rows == 0 {
+			result.Version = 0 // It made none.
+		}
+		return result, err
 	case *statement.Create:
 		return s.create(ctx, st, body, parameters)
 	case *statement.Alter:
@@ -101,6 +112,9 @@ func (k *sink) drain(ctx context.Context, read func(context.Context) (array.Reco
 	defer batches.Release()
 	if k.writer == nil {
 		fields := batches.Schema().Fields()
+		if k.names != nil && len(fields) != len(k.names) {
+			return errs.Invalid("a value expands to several columns, where one is wanted")
+		}
 		for i := range fields {
 			if fields[i].Nullable = true; k.names != nil {
 				fields[i].Name = k.names[i]
@@ -157,14 +171,4 @@ func valueOf(f statement.Fragment, replace func(int, statement.Token) (string, b
 		return f.String()
 	}
 	return f.Render(replace)
-}
-
-func quoted(name statement.Name) (text string) {
-	for i, part := range name {
-		if i > 0 {
-			text += "."
-		}
-		text += syntax.QuoteName(part)
-	}
-	return text
 }

@@ -35,6 +35,8 @@ def c(client, table):
         ("SELECT id FROM {} WHERE regexp_matches(caption, '[45]')", False, [(4,), (5,)]),
         ("SELECT id FROM {} WHERE id = 1 UNION ALL SELECT 5", False, [(1,), (5,)]),
         ("SELECT id AS n FROM {} WHERE n = 2", False, [(2,)]),
+        ("SELECT main.{0}.id, current_schema() FROM grebe.main.{0} WHERE id = 1", False, [(1, "main")]),
+        ("SELECT max(_row_id) FROM grebe.with_row_id.{}", False, [(9,)]),
         ("SELECT null FROM {} LIMIT 1", False, [(None,)]),
         ("SELECT sum(id) OVER (ORDER BY id) FROM {} QUALIFY id = 4", False, [(10,)]),
     ],
@@ -52,6 +54,8 @@ def test_row_ids_are_there_only_when_asked_for(sql, c):
         (f"SELECT a.*, b._row_id FROM {c} a JOIN {c} b USING (id)", [*own, "_row_id"]),
         (f"WITH x AS (SELECT _row_id, * FROM {c}) FROM x", ["_row_id", *own]),
         (f"WITH {c} AS (SELECT id FROM {c} WHERE _row_id = 1) FROM {c}", ["id"]),
+        (f"SELECT l.* FROM {c} a, LATERAL (SELECT a.*) l WHERE a._row_id = 1", own),
+        (f"SELECT DISTINCT ON (COLUMNS(*)) #1 FROM {c} WHERE _row_id > 1", ["id"]),
         (f"FROM with_row_id.{c}", ["_row_id", *own]),
         (f"FROM with_row_id.{c} ORDER BY _row_id", ["_row_id", *own]),
     ]:
@@ -279,3 +283,18 @@ def test_search_is_a_table_function(client, sql, c):
     ]:
         with fails(cause):
             sql(f"FROM search('{c}', {arguments})")
+
+
+def test_a_query_may_bind_only_with_its_values(sql, c):
+    assert sql(f"SELECT quantile_disc(id, ?), year(?) FROM {c}", 0.5, date(2024, 1, 1)) == [(4, 2024)]
+
+
+def test_a_long_list(sql, c):
+    assert sql(f"SELECT sum(id) FROM {c} WHERE id IN {tuple(range(0, 60_000, 3))}") == [(18,)]
+
+
+@pytest.mark.parametrize("value", ["1::UHUGEINT", "'12:00:00+02'::TIMETZ", "[123::BIGNUM]", "'101'::BIT"])
+def test_a_type_that_arrow_lacks_is_refused(sql, value):
+    with fails("which Arrow lacks"):
+        sql(f"SELECT {value}")
+    assert sql(f"SELECT ({value})::VARCHAR IS NULL") == [(False,)]

@@ -1,9 +1,10 @@
 """Statements that write, bulk ingest and transactions, through the ADBC driver."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -98,8 +99,9 @@ def test_updates_and_deletes_can_join(sql, c, log):
         ("UPDATE {} SET captoin = ''", 'but has "caption"'),
         ("UPDATE {} SET other = 1 WHERE id = 0", "ADD COLUMN"),
         ("UPDATE {} SET caption = 'a', CAPTION = 'b'", "twice"),
+        ("UPDATE {} SET caption = COLUMNS(*)", "several columns"),
         ("UPDATE {} SET _row_id = 1", "the table's to assign"),
-        ("UPDATE {} SET caption = f.x FROM (VALUES ('a'), ('b')) f(x)", "appears twice"),
+        ("UPDATE {} SET caption = f.x FROM (VALUES ('a'), ('b')) f(x)", "one row different values"),
         ("UPDATE {} SET caption = 1 // (id - 4)", "zero"),
         ("DELETE FROM {} WHERE true LIMIT 1", "expected the end"),
         ("DELETE FROM {} WHERE false) OR (true", "expected the end"),
@@ -238,6 +240,70 @@ def test_a_transaction_commutes_with_others_unless_they_wrote_its_cells(sql, ope
 def test_a_drop_never_takes_rows_that_it_has_not_seen(sql, open_, c):
     open_.run(f"DROP TABLE {c}")
     open_.load(c, clips(1, 10), "create_append")
-    with fails("rows that it has not seen"):
+    with fails("changes that were not seen"):
         open_.connection.commit()
     assert sql(f"SELECT count(*) FROM {c}") == [(11,)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE {t} SET caption = #1 || #2",
+        "DELETE FROM {t} WHERE #1 = 13",
+        "DELETE FROM main.{t} WHERE main.{t}.id = 11",
+        "UPDATE {t} x SET caption = (SELECT to_json(y) FROM (SELECT x.* EXCLUDE (vector)) y)",
+        "WITH {t} AS (SELECT 12 AS id) DELETE FROM main.{t} x WHERE x.id IN (FROM {t})",
+        "WITH n AS (SELECT 12 AS k) UPDATE {t} SET caption = 'x' FROM n WHERE k = id",
+        "WITH n AS (SELECT 99) INSERT INTO {t} (id) FROM n",
+    ],
+)
+def test_a_write_does_what_duckdb_does(client, sql, table, statement):
+    con = duckdb.connect()
+    con.from_arrow(clips(5, 10)).create("t")
+    client.append(table, clips(5, 10))
+    con.execute(statement.format(t="t").replace("#1", "id").replace("#2", "caption")).fetchall()
+    sql.run(statement.format(t=table))
+    assert sql(f"SELECT id, caption FROM {table}") == con.sql("SELECT id, caption FROM t").fetchall()
+
+
+def test_row_ids_never_slip_into_a_value(sql, c):
+    for value in ("to_json(x)", "hash(COLUMNS('id'))"):
+        with fails("an UPDATE, a DELETE or a query that names _row_id"):
+            sql.run(f"UPDATE {c} x SET caption = {value}")
+    assert sql.run(f"UPDATE grebe.main.{c} caption SET caption = upper(caption)") == 10
+
+
+def test_each_row_of_parameters_sees_those_before_it(sql, c):
+    sql.run(f"INSERT INTO {c} (id, caption) VALUES ((SELECT max(id) + 1 FROM {c}), ?)", [("a",), ("b",)])
+    sql.run(
+        f"INSERT INTO {c} (id, caption) VALUES (?, strftime(DATE '2024-02-29', ?))", [(20, "%Y"), (21, "%d")]
+    )
+    assert sql(f"SELECT id, caption FROM {c} WHERE id > 9") == [
+        (10, "a"),
+        (11, "b"),
+        (20, "2024"),
+        (21, "29"),
+    ]
+
+
+def test_durations_can_be_written(sql, table):
+    sql.load(table, pa.table({"d": pa.array([timedelta(days=40, seconds=1), None], pa.duration("s"))}))
+    sql.run(f"INSERT INTO {table} SELECT d - INTERVAL 41 DAYS FROM {table} LIMIT 1")
+    assert sql(f"FROM {table}") == [(timedelta(40, 1),), (None,), (timedelta(-1, 1),)]
+    for unfit in ("1 MONTH", "1 MILLISECOND"):
+        with fails("does not fit duration[s]"):
+            sql.run(f"UPDATE {table} SET d = INTERVAL {unfit}")
+
+
+def test_replacing_a_table_by_itself_loses_no_write(client, sql, c):
+    def insert():
+        with Sql(client.address) as own:
+            for i in range(10, 14):
+                own.run(f"INSERT INTO {c} (id) VALUES ({i})")
+
+    slowly = "(SELECT max(hash(range)) > 0 FROM range(20_000_000))"
+    with ThreadPoolExecutor(1) as pool:
+        inserts = pool.submit(insert)
+        sql.run(f"CREATE OR REPLACE TABLE {c} AS FROM {c} WHERE {slowly}")
+        inserts.result()
+    assert sql(f"SELECT id FROM {c}") == [(i,) for i in range(14)]

@@ -25,6 +25,8 @@ type Put struct {
 	KeepNewer bool
 	// Create refuses a table that exists.
 	Create bool
+	// Unchanged, if set, refuses a table whose rows or columns differ from that state's.
+	Unchanged *manifest.State
 
 	base    packed.View
 	upserts []*upsert
@@ -70,6 +72,11 @@ func (p *Put) Edit(ctx context.Context, draft *manifest.State) (manifest.Edit, e
 		return nil, err
 	}
 	v, edit := packed.View{Table: p.base.Table, State: draft}, p.Put
+	if p.Unchanged != nil {
+		if err := draft.CheckUnchanged(v.Table.Source(ctx), p.Unchanged); err != nil {
+			return nil, err
+		}
+	}
 	edit.Uploads = slices.Clone(p.Uploads)
 	for i, u := range edit.Uploads {
 		err := draft.CheckUpload(u)

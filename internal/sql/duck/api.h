@@ -30,6 +30,7 @@ void grebeRelease(uintptr_t);
 
 int duckdb_v2_environment_create(environment *, failure *);
 int duckdb_v2_instance_create_with_options(environment, const str *names, const str *values, idx count, instance *, failure *);
+int duckdb_v2_instance_attach(instance, const str *name, const str *path, void *options, bool make_default, failure *);
 int duckdb_v2_instance_get_config(instance, config *, failure *);
 int duckdb_v2_config_set_option_text(config, const str *name, const str *value, int scope, failure *);
 int duckdb_v2_connection_create(instance, connection *, failure *);

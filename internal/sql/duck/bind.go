@@ -32,15 +32,14 @@ var (
 	lastSource atomic.Uint64
 )
 
-// register returns a query that reads a table, with or without its row IDs.
-func (s *session) register(from source, rowIDs bool) string {
+const withoutRowID = "* EXCLUDE (" + rowID + ")"
+
+// register returns a query of a table's columns.
+func (s *session) register(from source, columns string) string {
 	id := lastSource.Add(1)
 	sources.Store(id, from)
 	s.later(func() { sources.Delete(id) })
-	if rowIDs {
-		return fmt.Sprintf("SELECT * FROM %s(%d)", scanFunction, id)
-	}
-	return fmt.Sprintf("SELECT * EXCLUDE (%s) FROM %s(%d)", rowID, scanFunction, id)
+	return fmt.Sprintf("SELECT %s FROM %s(%d)", columns, scanFunction, id)
 }
 
 // resolveTables has DuckDB ask the session for each name in a FROM.
@@ -75,8 +74,18 @@ func grebeResolve(call C.arguments, _ C.client, why *C.failure) {
 		if err != nil {
 			return s.fail(err)
 		}
-		rowIDs := s.rowIDs || n > 1 && strings.EqualFold(name[n-2], RowIDSchema)
-		a.do(C.duckdb_v2_replacement_scan_set_subquery(call, a.str(s.register(source{t, s, s.dry}, rowIDs)), a.why))
+		columns := withoutRowID
+		if n > 1 && strings.EqualFold(name[n-2], RowIDSchema) {
+			columns = "*"
+		} else if s.verdict.rowIDs {
+			columns += ", " + rowID
+		}
+		for _, alias := range s.verdict.wholeRows[strings.ToLower(name[n-1])] {
+			if place(t.Schema(), alias) < 0 {
+				return s.fail(showsRowID(alias + " stand for a whole row: list its columns"))
+			}
+		}
+		a.do(C.duckdb_v2_replacement_scan_set_subquery(call, a.str(s.register(source{t, s, s.dry}, columns)), a.why))
 		return nil
 	})
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // A DB is safe for concurrent use. Each query has a connection of its own, to an
-// instance with no database attached, so there is nowhere to leave anything.
+// instance whose one database is in memory and stays empty.
 type DB struct {
 	Options
 	vetted *cache.Keyed
@@ -86,6 +86,9 @@ func (db *DB) openLocked(a *api) {
 	}
 	a.do(C.duckdb_v2_instance_create_with_options(environment, &names[0], &values[0], C.idx(len(names)), &instance, a.why))
 	db.environment, db.instance = environment, instance
+
+	// DuckDB looks for a name in its own catalog before it asks, and so needs one.
+	a.do(C.duckdb_v2_instance_attach(instance, a.str(Catalog), a.str(":memory:"), nil, true, a.why))
 
 	var connection C.connection
 	a.do(C.duckdb_v2_connection_create(instance, &connection, a.why))

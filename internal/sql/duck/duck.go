@@ -14,8 +14,12 @@ import (
 
 const rowID = "_row_id"
 
-// RowIDSchema is the schema of the tables whose "*" includes the row ID.
-const RowIDSchema = "with_row_id"
+// The names that qualify a table's. In RowIDSchema, "*" includes the row ID.
+const (
+	Catalog     = "grebe"
+	MainSchema  = "main"
+	RowIDSchema = "with_row_id"
+)
 
 // Options limit all queries together.
 type Options struct {

@@ -65,6 +65,9 @@ var (
 	}
 )
 
+// maxOperands keeps a long IN list quick: the API goes through all to get each.
+const maxOperands = 1000
+
 type filterWriter struct {
 	*api
 	call    C.arguments
@@ -78,6 +81,9 @@ func (w filterWriter) write(e C.expression, loose bool) string {
 	var n C.idx
 	w.do(C.duckdb_v2_expression_get_type(e, &kind, w.why))
 	w.do(C.duckdb_v2_expression_get_child_count(e, &n, w.why))
+	if n > maxOperands {
+		return ""
+	}
 	children, args := make([]C.expression, n), make([]string, n)
 	for i := range n {
 		w.do(C.duckdb_v2_expression_get_child(e, i, &children[i], w.why))

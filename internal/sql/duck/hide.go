@@ -9,15 +9,25 @@ import (
 	"example.com/grebe/internal/errs"
 )
 
-// A hider keeps row IDs out of each "*" in a query that names them elsewhere. To
-// DuckDB they are then an ordinary column, as its C API has no hidden ones.
+// A hider keeps row IDs out of each "*" in a query that names them elsewhere, and
+// refuses what else would show them. To DuckDB they are then an ordinary last
+// column, as its C API has no hidden ones.
 type hider struct {
-	changed bool
-	err     error
+	changed   bool
+	wholeRows map[string][]string
+	err       error
 }
 
-// hide rewrites the queries in a tree, in which some names are those of CTEs.
-func (h *hider) hide(tree any, ctes []string) {
+// A stored is a table that has row IDs to hide.
+type stored struct{ name, alias string }
+
+func showsRowID(what string) error {
+	return errs.Invalid("an UPDATE, a DELETE or a query that names %s cannot have %s", rowID, what)
+}
+
+// hide rewrites the queries in a tree. They can see some CTEs, and the tables of
+// the queries around them.
+func (h *hider) hide(tree any, ctes []string, outer []stored) {
 	walk(tree, func(n node) bool {
 		if n["cte_map"] == nil {
 			return true
@@ -28,58 +38,73 @@ func (h *hider) hide(tree any, ctes []string) {
 		}
 		for _, item := range n.child("cte_map").list("map") {
 			cte := node(item.(map[string]any))
-			h.hide(cte["value"], ctes)
+			h.hide(cte["value"], ctes, outer)
 			ctes = append(ctes, cte.text("key"))
 		}
-		h.exclude(n["select_list"], h.tables(n.child("from_table"), ctes))
+		from := n.child("from_table")
+		own, others := h.tables(from, ctes)
+		seen := append(slices.DeleteFunc(slices.Clone(outer), func(t stored) bool {
+			return slices.Contains(others, t.alias) || slices.ContainsFunc(own, func(o stored) bool { return o.alias == t.alias })
+		}), own...)
 		for key, child := range n {
 			if key != "cte_map" {
-				h.hide(child, ctes)
+				walk(child, func(e node) bool { return h.expression(e, own, seen, from.text("type") == "join") })
+				h.hide(child, ctes, seen)
 			}
 		}
 		return false
 	})
 }
 
-// tables returns what a FROM calls the stored tables in it.
-func (h *hider) tables(from node, ctes []string) []string {
-	switch name := from.text("table_name"); from.text("type") {
+// tables returns the stored tables in a FROM, and what it calls the others.
+func (h *hider) tables(from node, ctes []string) (own []stored, others []string) {
+	name := from.text("table_name")
+	switch schema := from.text("schema_name"); from.text("type") {
 	case "base_table":
-		if schema := from.text("schema_name"); schema == RowIDSchema || schema == "" && slices.Contains(ctes, name) {
-			return nil
-		} else if len(from.list("column_name_alias")) > 0 {
-			h.err = errs.Unsupported("a query that names %s cannot rename a table's columns by position", rowID)
+		if schema != RowIDSchema && (schema != "" || !slices.Contains(ctes, name)) {
+			return []stored{{name, cmp.Or(from.text("alias"), name)}}, nil
 		}
-		return []string{cmp.Or(from.text("alias"), name)}
 	case "join":
-		left, right := h.tables(from.child("left"), ctes), h.tables(from.child("right"), ctes)
-		if from.text("ref_type") == "natural" && len(left)+len(right) > 0 {
-			h.err = errs.Unsupported("a query that names %s cannot have a NATURAL JOIN: list the columns with USING", rowID)
+		own, others = h.tables(from.child("left"), ctes)
+		right, more := h.tables(from.child("right"), ctes)
+		if from.text("ref_type") == "natural" && len(own)+len(right) > 0 {
+			h.err = showsRowID("a NATURAL JOIN: list the columns with USING")
+		} else if slices.Contains([]string{"semi", "anti"}, from.text("join_type")) {
+			return own, others
 		}
-		if slices.Contains([]string{"semi", "anti"}, from.text("join_type")) {
-			return left
-		}
-		return append(left, right...)
+		return append(own, right...), append(others, more...)
 	case "pivot":
-		if len(h.tables(from.child("source"), ctes)) > 0 {
-			h.err = errs.Unsupported("a query that names %s can pivot only a subquery", rowID)
+		if source, _ := h.tables(from.child("source"), ctes); len(source) > 0 {
+			h.err = showsRowID("a PIVOT of a table: pivot a subquery")
 		}
 	}
-	return nil
+	return nil, []string{cmp.Or(from.text("alias"), name)}
 }
 
-func (h *hider) exclude(selected any, tables []string) {
-	walk(selected, func(n node) bool {
-		if n.text("class") != "star" {
-			return n["cte_map"] == nil
+// expression mends one node of a query, and reports whether its children are the query's too.
+func (h *hider) expression(e node, own, seen []stored, joined bool) bool {
+	switch names, of := e.list("column_names"), e.text("relation_name"); e.text("class") {
+	case "positional_reference":
+		if joined && len(own) > 0 {
+			h.err = showsRowID("#n with a join")
 		}
-		excluded := slices.ContainsFunc(n.list("exclude_list"), func(c any) bool { return node{"c": c}.text("c") == rowID })
-		for _, table := range tables {
-			if of := n.text("relation_name"); !excluded && n["expr"] == nil && (of == "" || of == table) {
-				n["qualified_exclude_list"] = append(n.list("qualified_exclude_list"), map[string]any{"table": table, "column": rowID})
+	case "column_ref":
+		for _, t := range seen {
+			if len(names) == 1 && lower(names[0]) == t.alias && !slices.Contains(h.wholeRows[t.name], t.alias) {
+				h.wholeRows[t.name] = append(h.wholeRows[t.name], t.alias)
+			}
+		}
+	case "star":
+		if e["expr"] != nil && len(own) > 0 {
+			h.err = showsRowID("COLUMNS with a pattern")
+		}
+		excluded := slices.ContainsFunc(e.list("exclude_list"), func(c any) bool { return lower(c) == rowID })
+		for _, t := range seen {
+			if !excluded && (of == t.alias || of == "" && slices.Contains(own, t)) {
+				e["qualified_exclude_list"] = append(e.list("qualified_exclude_list"), map[string]any{"table": t.alias, "column": rowID})
 				h.changed = true
 			}
 		}
-		return true
-	})
+	}
+	return e["cte_map"] == nil
 }

@@ -20,7 +20,7 @@ func (s *session) parameters(statement C.statement, types map[string]string) (na
 	}
 	var row []C.value
 	if p := s.query.Parameters; p != nil {
-		row = s.row(s.register(source{NewRows(p), s, false}, false), nil, int(p.NumCols()))
+		row = s.row(s.register(source{NewRows(p), s, false}, withoutRowID), nil, int(p.NumCols()))
 	}
 	names, values = make([]C.str, n), make([]C.value, n)
 	for i := range names {

@@ -6,6 +6,8 @@ import "C"
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -15,6 +17,7 @@ import (
 
 	"example.com/grebe/internal/arrays"
 	"example.com/grebe/internal/cache"
+	"example.com/grebe/internal/errs"
 )
 
 // with runs work in a session of its own.
@@ -96,12 +99,6 @@ func (db *DB) run(ctx context.Context, q Query, batchRows int) (array.RecordRead
 	}, end), nil
 }
 
-// A verdict is what vetting made of a text that may run.
-type verdict struct {
-	text   string
-	rowIDs bool
-}
-
 // vet checks the query's text, unless it has before: a driver sends each three times.
 func (s *session) vet() verdict {
 	v, known := cache.Get[verdict](s.db.vetted, s.query.Text)
@@ -116,7 +113,7 @@ func (s *session) vet() verdict {
 	if s.err != nil {
 		return v
 	}
-	if v.rowIDs, tree, s.err = vet(tree); tree != "" {
+	if tree, s.err = v.judge(tree); tree != "" {
 		v.text = s.apply("json_deserialize_sql($1::JSON)", tree)
 	}
 	if s.err == nil {
@@ -129,12 +126,32 @@ func (s *session) vet() verdict {
 func (s *session) prepare() C.statement {
 	v := s.vet()
 	text := v.text
-	s.rowIDs, s.rewritten = v.rowIDs, text != s.query.Text || s.query.Explain
+	s.verdict, s.rewritten = v, text != s.query.Text || s.query.Explain
 	if s.query.Explain {
 		text = "EXPLAIN " + text
 	}
 	s.resolveTables()
-	return s.parse(text)
+	statement := s.parse(text)
+	if s.err == nil && foreignTypes.MatchString(text) {
+		s.checkTypes(statement)
+	}
+	return statement
+}
+
+// foreignTypes would come out as other values, or as DuckDB's own bytes. No table has
+// them, so a query that returns one names it, or a function that makes it.
+var foreignTypes = regexp.MustCompile(`(?i)\b(uhugeint|uint128|bignum|varint|bit|bitstring(_agg)?|timetz|time with time zone|(get_)?current_time)\b`)
+
+func (s *session) checkTypes(statement C.statement) {
+	a := newAPI()
+	defer a.end() //nolint:errcheck // A real fault comes up again when it runs.
+	var result C.schema
+	s.binding(func() { a.do(C.duckdb_v2_statement_bind(s.connection, statement, &result, nil, a.why)) })
+	a.fields(result, func(name string, t C.logical_type) {
+		if text := a.typeName(t); !strings.HasPrefix(text, "STRUCT") && foreignTypes.MatchString(text) {
+			s.err = errs.Invalid("column %q is %s, which Arrow lacks: cast it, as to VARCHAR", name, text)
+		}
+	})
 }
 
 // start binds the query, and returns its result with none of it computed.

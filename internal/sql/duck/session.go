@@ -19,7 +19,7 @@ type session struct {
 	ctx       context.Context
 	query     Query
 	factory   C.factory
-	rowIDs    bool     // the query names them
+	verdict   verdict
 	rewritten bool     // its text is not the caller's
 	dry       bool     // its tables read as empty
 	cleanup   []func() // to run last to first

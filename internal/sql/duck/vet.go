@@ -34,10 +34,12 @@ var (
 // A node is an object in the syntax tree that json_serialize_sql gives.
 type node map[string]any
 
-func (n node) text(key string) string {
-	s, _ := n[key].(string)
+func lower(value any) string {
+	s, _ := value.(string)
 	return strings.ToLower(s)
 }
+
+func (n node) text(key string) string { return lower(n[key]) }
 
 func (n node) child(key string) node {
 	m, _ := n[key].(map[string]any)
@@ -65,35 +67,65 @@ func walk(tree any, visit func(node) bool) {
 	}
 }
 
-// vet refuses all but one SELECT that keeps to the caller's tables. DuckDB's settings
+// A verdict is what vetting made of a text that may run.
+type verdict struct {
+	text   string
+	rowIDs bool // it names them
+	// wholeRows has, by table, the aliases that it also uses as values.
+	wholeRows map[string][]string
+}
+
+// judge refuses all but one SELECT that keeps to the caller's tables. DuckDB's settings
 // already shut out files and the network, but not its catalog or its own state.
-// It reports whether the query names row IDs, and returns another tree to run, if any.
-func vet(tree string) (rowIDs bool, rewritten string, err error) {
+// It returns another tree to run in its place, if need be.
+func (v *verdict) judge(tree string) (rewritten string, err error) {
 	var root map[string]any
 	decoder := json.NewDecoder(strings.NewReader(tree))
 	if decoder.UseNumber(); decoder.Decode(&root) != nil {
-		return false, "", errs.Invalid("the query is nested too deeply")
+		return "", errs.Invalid("the query is nested too deeply")
 	}
 	if len(node(root).list("statements")) != 1 {
-		return false, "", errs.Invalid("only SELECT, INSERT, UPDATE, DELETE, and CREATE, ALTER and DROP TABLE can run, one at a time; a PIVOT must list its values with IN")
+		return "", errs.Invalid("only SELECT, INSERT, UPDATE, DELETE, and CREATE, ALTER and DROP TABLE can run, one at a time; a PIVOT must list its values with IN")
 	}
+	var tables []string
+	var columns []node
 	walk(root, func(n node) bool {
-		names := n.list("column_names")
-		rowIDs = rowIDs || n.text("class") == "column_ref" && strings.EqualFold(fmt.Sprint(names[len(names)-1]), rowID) ||
-			slices.ContainsFunc(n.list("using_columns"), func(c any) bool { return strings.EqualFold(fmt.Sprint(c), rowID) })
+		names := n.list("using_columns")
+		if n.text("class") == "column_ref" {
+			columns, names = append(columns, n), n.list("column_names")
+		} else if n.text("type") == "base_table" {
+			tables = append(tables, n.text("table_name"))
+		}
+		v.rowIDs = v.rowIDs || slices.ContainsFunc(names, func(name any) bool { return lower(name) == rowID })
 		err = cmp.Or(err, n.check())
 		return err == nil
 	})
-	if err != nil || !rowIDs {
-		return rowIDs, "", err
+	h := hider{wholeRows: map[string][]string{}}
+	for _, n := range columns {
+		h.changed = n.unqualify(tables) || h.changed
 	}
-	h := hider{}
-	if h.hide(root, nil); h.err != nil || !h.changed {
-		return true, "", h.err
+	if v.rowIDs && err == nil {
+		h.hide(root, nil, nil)
+		v.wholeRows, err = h.wholeRows, h.err
+	}
+	if err != nil || !h.changed {
+		return "", err
 	}
 	var out bytes.Buffer
 	err = json.NewEncoder(&out).Encode(root)
-	return true, out.String(), err
+	return out.String(), err
+}
+
+// unqualify takes the catalog and schema off a column's name, as its table comes to DuckDB with neither.
+func (n node) unqualify(tables []string) bool {
+	names := n.list("column_names")
+	for at := 0; at < 2 && at+2 < len(names) && slices.Contains([]string{Catalog, MainSchema, RowIDSchema}, lower(names[at])); at++ {
+		if slices.Contains(tables, lower(names[at+1])) && !slices.Contains(tables, lower(names[0])) {
+			n["column_names"] = names[at+1:]
+			return true
+		}
+	}
+	return false
 }
 
 func hasPrefix(name string, prefixes []string) bool {
@@ -128,7 +160,7 @@ func (n node) check() error {
 			return refuse(`AT is not supported: put the version in the table's name, as in "clips@7" or "clips@train-v1"`)
 		}
 		if hasPrefix(name, closedTables) || slices.ContainsFunc(n.child("qualified_name").list("path"), func(part any) bool {
-			return strings.EqualFold(fmt.Sprint(part), "information_schema")
+			return lower(part) == "information_schema"
 		}) {
 			return refuse("%s is taken for one of DuckDB's own views, which are not available: use SHOW TABLES, DESCRIBE, or the driver's catalog calls", name)
 		}

@@ -24,7 +24,9 @@ func (p *parser) body() any {
 		return p.alter()
 	case p.accept("drop"):
 		p.expect("table")
-		return &Drop{IfExists: p.accept("if", "exists"), Table: p.name()}
+		s := &Drop{IfExists: p.accept("if", "exists"), Table: p.name()}
+		_ = p.accept("cascade") || p.accept("restrict") // Nothing can depend on a table.
+		return s
 	case p.accept("show", "tables"), p.accept("show", "all", "tables"):
 		return new(ShowTables)
 	case slices.Contains([]string{"begin", "start", "commit", "end", "rollback", "abort"}, t.Key):

@@ -22,7 +22,16 @@ func Parse(text string) (*Statement, error) {
 	if s.Parameters = p.tokenize(); p.err == nil && len(p.tokens) == 0 {
 		return nil, errs.Invalid("the statement is empty")
 	}
+	s.Tokens = p.tokens
 	s.Explain = p.accept("explain")
+	if t := p.peek(0); s.Explain && (t.Key == "analyze" || t.Key == "(" && p.peek(1).Key == "format") {
+		p.fail(t.Pos, "EXPLAIN takes no options")
+	}
+	if attempt := *p; p.peek(0).Key == "with" {
+		if with := attempt.fragment("", "insert", "update", "delete", "select", "from"); slices.Contains([]string{"insert", "update", "delete"}, attempt.peek(0).Key) {
+			s.With, *p = with, attempt
+		}
+	}
 	s.Body = p.body()
 	if _, query := s.Body.(*Query); s.Explain && !query {
 		p.fail(0, "only a query can be explained")
@@ -64,6 +73,17 @@ func Split(script string) (statements []string, rest string) {
 			start = t.Pos
 		}
 	}
+}
+
+// Words returns a statement's keywords and symbols, in lower case and between single spaces.
+func Words(text string) string {
+	p := &parser{source: text}
+	p.tokenize()
+	words := make([]string, len(p.tokens))
+	for i, t := range p.tokens {
+		words[i] = t.Key
+	}
+	return strings.Join(words, " ")
 }
 
 // A parser keeps its first error, and from then on sees only the end.

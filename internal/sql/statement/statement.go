@@ -24,6 +24,9 @@ type Statement struct {
 	// Parameters names $1, $2 and so on: by their numbers, or as the text does.
 	Parameters []string
 	Explain    bool
+	Tokens     []Token
+	// With is the CTEs before an INSERT, UPDATE or DELETE, keyword and all.
+	With Fragment
 	// Body is a pointer to one of the types below.
 	Body any
 }

@@ -62,7 +62,7 @@ type IndexInfo struct {
 	Unindexed int64 `json:"unindexed"`
 }
 
-// Indexes describes the snapshot's indexes, oldest first.
+// Indexes describes the snapshot's indexes, oldest first. A rebuilt one keeps its place.
 func (s *Snapshot) Indexes(ctx context.Context) ([]IndexInfo, error) {
 	state, infos := s.view.State, []IndexInfo{}
 	for i, x := range state.Indexes {

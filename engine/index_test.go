@@ -366,3 +366,69 @@ func TestATagMovesOnlyToAVersionThatIsReady(t *testing.T) {
 	s.ok(waiter.TagWhenReady(t.Context(), "serving", engine.At{}, ready, engine.TagOptions{Replace: true}))
 	require.Equal(t, built, s.describe().Tags["serving"])
 }
+
+func TestATagWaitsForAnIndexThatSearchCanUse(t *testing.T) {
+	s := withCaptions(t, "a red car")
+	promote := func(column string) (engine.Result, error) {
+		return s.TagWhenReady(t.Context(), column, engine.At{}, engine.Readiness{Indexed: []string{column}}, engine.TagOptions{})
+	}
+	s.addIndex("caption", "bitmap", "")
+	requireError(t, errOf(promote("caption")), engine.ErrConflict, "no index of type text")
+	s.addIndex("caption", "text", "")
+	s.ok(promote("caption"))
+	s.addIndex("id", "", "")
+	s.ok(promote("id"))
+}
+
+func TestATagWaitsForTheVectorsOfOneProducer(t *testing.T) {
+	s := withClips(t, 100)
+	embed := func(producer string, start, end int) (engine.Result, error) {
+		upload := s.stage(by(producer, from(s.version(), "caption")), cloud(start, end))
+		s.ok(s.Commit(t.Context(), []string{upload}, engine.CommitOptions{MixProducers: true}))
+		s.index(onV)
+		return s.TagWhenReady(t.Context(), "serving", engine.At{}, engine.Readiness{Indexed: []string{"v"}}, engine.TagOptions{Replace: true})
+	}
+	s.ok(embed("old", 0, 100))
+	requireError(t, errOf(embed("new", 0, 50)), engine.ErrConflict, `producers ["new" "old"]`)
+	s.ok(embed("new", 50, 100))
+}
+
+func TestAColumnKeepsItsMetric(t *testing.T) {
+	s := withCloud(t, 50)
+	metric := func() string {
+		schema, err := s.at(0).ResultSchema(t.Context(), engine.Query{Search: near(1, "v", point(0))})
+		require.NoError(t, err)
+		name, _ := schema.Metadata().GetValue(engine.MetricKey)
+		return name
+	}
+	require.Equal(t, "l2", metric())
+	s.index(engine.IndexOptions{Column: "v", Metric: "cosine"})
+	s.addIndex("v", "hnsw", "")
+	require.Equal(t, "cosine", s.describe().Indexes[1].Metric)
+	s.index(engine.IndexOptions{Column: "v", Type: "hnsw", Metric: "dot", Replace: true})
+	s.index(engine.IndexOptions{Column: "v", Type: "ivf", Params: `{"recall": 0.99}`, Replace: true})
+	require.Equal(t, "cosine", metric())
+	s.ok(s.DropIndex(t.Context(), "v", "ivf", ""))
+	require.Equal(t, "dot", metric())
+}
+
+func TestVectorsThatNoIndexTakesAreRefusedWithTheCause(t *testing.T) {
+	s := newServer(t)
+	s.write(appending, batchOf("long fixed_size_list<float32>[9000]; multi list<fixed_size_list<float32>[2]>", row{nil, nil}))
+	for column, cause := range map[string]string{"long": "the most is 8192", "multi": "multi-vectors cannot be indexed"} {
+		requireError(t, errOf(s.Index(t.Context(), engine.IndexOptions{Column: column})), engine.ErrInvalid, cause)
+	}
+}
+
+func TestTheCommonestLengthNeedNotComeFirst(t *testing.T) {
+	s, rows := newServer(t), []row(nil)
+	for id := range 1000 {
+		rows = append(rows, row{id, point(id)[:2+min(id/100, 1)]})
+	}
+	s.write(appending, batchOf("id int64; v list<float32>", rows...))
+	for range 2 {
+		require.Equal(t, []int{7}, s.nearest(1, point(7)[:2]))
+		require.Equal(t, []int{700}, s.nearest(1, point(700)[:3]))
+		s.index(onV)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -53,6 +54,13 @@ const (
 	UnwrittenKey = stage.UnwrittenKey
 	StaleKey     = stage.StaleKey
 	UnindexedKey = stage.UnindexedKey
+)
+
+// The schema metadata under which a search names the metric of each Vector and the
+// language of each Text, with commas between.
+const (
+	MetricKey   = stage.MetricKey
+	LanguageKey = stage.LanguageKey
 )
 
 // PointOf returns the query of a vector, or for a column of multi-vectors, of several.
@@ -146,9 +154,22 @@ func (s *Snapshot) beginSearch(ctx context.Context, q Query) (_ *searching, err 
 	if len(stored.Columns) < len(q.Columns) {
 		slices.SortStableFunc(fields, func(a, b arrow.Field) int { return cmp.Compare(place(a), place(b)) })
 	}
-	gaps, text := r.plan.Gaps(), func(n int64) string { return strconv.FormatInt(n, 10) }
-	r.schema = arrow.NewSchema(fields, s.metadata(UnwrittenKey, text(gaps.Unwritten), StaleKey, text(gaps.Stale), UnindexedKey, text(gaps.Unindexed)))
+	r.schema = arrow.NewSchema(fields, s.metadata(searchMetadata(r.plan)...))
 	return r, nil
+}
+
+// searchMetadata returns keys and values in turn.
+func searchMetadata(plan *search.Plan) []string {
+	gaps, text := plan.Gaps(), func(n int64) string { return strconv.FormatInt(n, 10) }
+	pairs := []string{UnwrittenKey, text(gaps.Unwritten), StaleKey, text(gaps.Stale), UnindexedKey, text(gaps.Unindexed)}
+	metrics, languages := plan.Settings()
+	if len(metrics) > 0 {
+		pairs = append(pairs, MetricKey, strings.Join(metrics, ","))
+	}
+	if len(languages) > 0 {
+		pairs = append(pairs, LanguageKey, strings.Join(languages, ","))
+	}
+	return pairs
 }
 
 func (r *searching) rank() (err error) {

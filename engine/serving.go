@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/grebe/engine/internal/chain"
@@ -17,7 +18,8 @@ import (
 type Readiness struct {
 	// Complete columns have no unwritten or stale rows.
 	Complete []string
-	// Indexed columns are complete, have an index, and have no rows that one of theirs lacks.
+	// Indexed columns are complete, have an index that a search can use, and have no rows
+	// that one of theirs lacks. Their vectors are by one producer.
 	Indexed []string
 	// Tolerance is how many rows may fall short in each of those ways.
 	Tolerance int64
@@ -78,17 +80,48 @@ func (s *Snapshot) checkReady(ctx context.Context, r Readiness) error {
 		if unwritten, stale := int64(c.Unwritten.GetCardinality()), int64(c.Stale.GetCardinality()); max(unwritten, stale) > r.Tolerance {
 			return refuse(name, "has %d unwritten rows and %d stale ones", unwritten, stale)
 		}
-		indexed := i < len(r.Complete)
-		for _, x := range indexes {
-			if i >= len(r.Complete) && x.Column == name {
-				if indexed = true; x.Unindexed > r.Tolerance {
-					return refuse(name, "has %d rows that its %s index lacks", x.Unindexed, x.Type)
-				}
-			}
+		if i < len(r.Complete) {
+			continue
 		}
-		if !indexed {
+		wanted, indexed := search.RankingTypes(c.Values.Plain), false
+		for _, x := range indexes {
+			if x.Column != name {
+				continue
+			} else if x.Unindexed > r.Tolerance {
+				return refuse(name, "has %d rows that its %s index lacks", x.Unindexed, x.Type)
+			}
+			indexed = indexed || wanted == nil || slices.Contains(wanted, x.Type)
+		}
+		if !indexed && wanted == nil {
 			return refuse(name, "has no index")
+		} else if !indexed {
+			return refuse(name, "has no index of type %s", strings.Join(wanted, " or "))
+		}
+		if producers, odd, err := s.vectorProducers(ctx, at); err != nil {
+			return err
+		} else if odd > r.Tolerance {
+			return refuse(name, "mixes the vectors of producers %q", producers)
 		}
 	}
 	return nil
+}
+
+// vectorProducers returns the named producers of a column of vectors, whose values
+// cannot be compared with each other's, and how many rows are not by the commonest.
+func (s *Snapshot) vectorProducers(ctx context.Context, at int) (names []string, odd int64, _ error) {
+	if !manifest.IsVector(s.Schema().Field(at).Type) {
+		return nil, 0, nil
+	}
+	var d Description
+	if err := d.addColumns(s.view.Table.Source(ctx), s.view.State); err != nil {
+		return nil, 0, err
+	}
+	var most int64
+	for name, rows := range d.Columns[at].Producers {
+		if name != "" && rows > 0 {
+			names, odd, most = append(names, name), odd+rows, max(most, rows)
+		}
+	}
+	slices.Sort(names)
+	return names, odd - most, nil
 }

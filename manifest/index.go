@@ -166,8 +166,13 @@ func (x Indexing) apply(s *State, src Source, e *Entry) error {
 	default:
 		index.ID, verb = e.Rank, "create"
 	}
-	s.Indexes = append(without(s.Indexes, func(o Index) bool { return o.Field == index.Field && o.Type == index.Type }), index)
-	slices.SortFunc(s.Indexes, func(a, b Index) int { return a.ID.Compare(b.ID) })
+	// A rebuilt index keeps its place, since a column's first gives its default metric.
+	s.Indexes = slices.Clone(s.Indexes)
+	if have := s.FindIndex(index.Field, index.Type); have != nil {
+		*have = index
+	} else {
+		s.Indexes = append(s.Indexes, index)
+	}
 	if err := retire(src, &s.Segments, x.Retire); err != nil {
 		return err
 	}

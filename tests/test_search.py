@@ -111,6 +111,7 @@ def test_results_can_be_stored_without_their_counts(client, table, vectors):
         ({"query": []}, "the query is empty"),
         ({}, "either query or queries"),
         ({"query": [1] * DIM, "weight": 0}, "must be positive"),
+        ({"query": [1] * DIM, "effort": 0}, "must be positive"),
         ({"query": [1] * DIM, "nprobes": 3}, "search.vector.nprobes"),
     ],
 )

@@ -91,14 +91,19 @@ func (m *OneOrMany[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 // Nearest is an [engine.Vector].
 type Nearest struct {
 	Ranked[Point]
-	Metric string  `json:"metric,omitzero"`
-	Exact  bool    `json:"exact,omitzero"`
-	Effort float64 `json:"effort,omitzero"`
+	Metric string   `json:"metric,omitzero"`
+	Exact  bool     `json:"exact,omitzero"`
+	Effort *float64 `json:"effort,omitzero"`
 }
 
 func (n Nearest) addTo(s *engine.Search) error {
 	points, weight, err := n.queries(s)
-	v := engine.Vector{Column: n.Column, Metric: n.Metric, Exact: n.Exact, Effort: n.Effort, Weight: weight, Queries: make([]engine.Point, len(points))}
+	v := engine.Vector{Column: n.Column, Metric: n.Metric, Exact: n.Exact, Weight: weight, Queries: make([]engine.Point, len(points))}
+	if n.Effort != nil {
+		if v.Effort = *n.Effort; v.Effort == 0 {
+			return errs.Invalid("effort is 0, but must be positive")
+		}
+	}
 	for i, p := range points {
 		v.Queries[i] = engine.Point(p)
 	}

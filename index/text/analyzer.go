@@ -105,11 +105,16 @@ func (a *analyzer) normalize(text string) bool {
 }
 
 // plain drops the characters that only guide layout, and straightens the apostrophe.
+// It also keeps a trademark sign, a skin tone or the dot of İ from making another word.
 func plain(r rune) rune {
 	switch {
 	case r == '’':
 		return '\''
-	case r == '\u200b' || r == utf8.RuneError:
+	case r == 'İ':
+		return 'i'
+	case r >= '🏻' && r <= '🏿':
+		return -1
+	case r == '™' || r == '℠' || r == '\u200b' || r == utf8.RuneError:
 		return ' '
 	case r >= utf8.RuneSelf && unicode.In(r, unicode.Cf, unicode.Variation_Selector):
 		return -1

@@ -51,6 +51,8 @@ func (l Language) NewSplit() terms.Split {
 	}
 }
 
+var straightQuotes = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`)
+
 // Parse reads a query: words, and phrases between double quotes. A phrase is required,
 // and with all, so is every word. Each term weighs as often as it occurs.
 func (l Language) Parse(text string, all bool) (*postings.Query, error) {
@@ -58,18 +60,21 @@ func (l Language) Parse(text string, all bool) (*postings.Query, error) {
 		return nil, errs.Invalid("the query has %d bytes, more than the limit of %d", len(text), MaxQueryBytes)
 	}
 	q, a, places, count := new(postings.Query), l.analyzer(), map[string]int{}, 0
-	parts := strings.Split(text, `"`)
+	parts := strings.Split(straightQuotes.Replace(text), `"`)
 	for i, part := range parts {
 		quoted := i%2 == 1 && i < len(parts)-1 // A quote with no partner is punctuation.
 		var phrase postings.Phrase
+		next := uint32(0)
 		a.each(part, func(term []byte, position uint32) {
 			place, known := places[string(term)]
 			if count++; !known {
 				place, q.Terms = len(q.Terms), append(q.Terms, postings.Term{Key: string(term)})
 				places[q.Terms[place].Key] = place
 			}
-			t := &q.Terms[place]
-			if t.Weight, t.Required = t.Weight+1, t.Required || all || quoted; quoted {
+			// A pair of characters shares the position of its first, and may bridge two words.
+			t, pair := &q.Terms[place], position < next
+			next = position + 1
+			if t.Weight, t.Required = t.Weight+1, t.Required || all && !pair || quoted; quoted {
 				phrase = append(phrase, postings.Place{Term: place, Position: position})
 			}
 		})

@@ -28,6 +28,7 @@ func TestTerms(t *testing.T) {
 		"BMW의 차":                    "bmw@0 의@1 차@2",
 		"รถสี":                      "ร@0 รถ@0 ถ@1 ถสี@1 สี@2",
 		"bad\xffbyte 🚗❤️":           "bad@0 byte@1 🚗@2 ❤@3",
+		"Acme™ İstanbul 👍🏽":         "acme@0 istanbul@1 👍@2",
 		"":                          "",
 	} {
 		require.Equal(t, want, analyzed(None, text), text)
@@ -45,6 +46,12 @@ func TestQueries(t *testing.T) {
 	q, err := None.Parse(`big "Red car" red 5" tall`, false)
 	require.NoError(t, err)
 	require.Equal(t, "[{big 1 false} {red 2 true} {car 1 true} {5 1 false} {tall 1 false}] [[{1 0} {2 1}]]", fmt.Sprint(q.Terms, q.Phrases))
+	curly, err := None.Parse(`big “Red car” red 5" tall`, false)
+	require.NoError(t, err)
+	require.Equal(t, q, curly)
+	q, err = None.Parse("京住", true)
+	require.NoError(t, err)
+	require.Equal(t, "[{京 1 true} {京住 1 false} {住 1 true}]", fmt.Sprint(q.Terms))
 	_, err = None.Parse(strings.Repeat("a ", MaxQueryTerms+1), false)
 	require.ErrorContains(t, err, "1025 terms")
 }

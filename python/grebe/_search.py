@@ -13,7 +13,7 @@ from grebe.errors import InvalidError
 
 class IndexOptions(TypedDict, total=False):
     metric: str | None
-    """For dense vectors: "l2", the default, "cosine", "dot" or "hamming"."""
+    """For dense vectors: "l2", "cosine", "dot" or "hamming". By default the column's, or else "l2"."""
     params: Mapping[str, Any] | None
     """The type's own settings."""
     replace: bool
@@ -95,6 +95,9 @@ class Text(Ranking):
 
     kind = "text"
 
+    def _encode(self, query: Any) -> Any:
+        return str(query) if isinstance(query, np.str_) else query
+
 
 def rankings(query: Any) -> Sequence[Ranking] | None:
     """Return the rankings that query is, or None if it is a plain vector or text."""
@@ -108,7 +111,7 @@ def rankings(query: Any) -> Sequence[Ranking] | None:
 
 
 def kind_of(query: Any, batch: bool) -> type[Ranking]:
-    if batch and isinstance(query, list | tuple) and query:
+    if batch and isinstance(query, list | tuple | np.ndarray) and np.iterable(query) and len(query):
         query = query[0]
     if isinstance(query, str):
         return Text
@@ -124,12 +127,14 @@ def only_column(schema: pa.Schema, kind: type[Ranking]) -> str:
 
 
 def _kind_for(dt: pa.DataType) -> type[Ranking] | None:
+    if pa.types.is_dictionary(dt):
+        return Text if _kind_for(dt.value_type) is Text else None
     if dt in (pa.string(), pa.large_string(), pa.string_view()):
         return Text
     if pa.types.is_map(dt) or (pa.types.is_struct(dt) and {f.name for f in dt} == {"indices", "values"}):
         return Sparse
     element = getattr(dt, "value_type", None)
-    if element is None or pa.types.is_dictionary(dt):
+    if element is None:
         return None
     dense = pa.types.is_floating(element) or element in (pa.int8(), pa.uint8())
     return Vector if dense or _kind_for(element) is Vector else None

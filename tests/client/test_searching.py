@@ -45,6 +45,13 @@ def test_text_and_sparse_vectors_join_in(t):
     assert ids(t.search(parts, k=1)) == [20]
 
 
+def test_categories_are_text_and_so_is_an_array_of_strings(t):
+    words = pa.array(["red", "blue"]).dictionary_encode()
+    t.overwrite(pa.table({"id": [0, 1], "word": words}), replace_schema=True)
+    found = t.search(np.array(["blue", "red"]), batch=True)
+    assert (ids(found), found.schema.metadata[b"grebe.language"]) == ([1, 0], b"none")
+
+
 def test_bad_searches_name_their_cause(t):
     t.update({"id": [0], "other": np.zeros((1, 2), np.float32)}, read_version="latest")
     for query, column, text in [

@@ -25,7 +25,7 @@ type Options struct {
 	Column string
 	// Type is "ivf" or "hnsw" for dense vectors, "sparse", "text", "bitmap" or "sorted".
 	Type string
-	// Metric is for dense vectors: "l2".
+	// Metric is for dense vectors: that of the column's first index, or else "l2".
 	Metric string
 	// Params is a JSON object of the type's own settings.
 	Params string
@@ -80,10 +80,10 @@ func TypeOf(v packed.View, at int) (string, error) {
 	} else if len(have) == 1 {
 		return have[0].Type, nil
 	}
-	for _, name := range defaultKinds {
-		if k := kinds[name]; k != nil && k.configure(column.Plain, &manifest.IndexSpec{Type: name}) == nil {
-			return name, nil
-		}
+	if types := RankingTypes(column.Plain); len(types) > 0 {
+		return types[0], nil // If it cannot take the column, it says why.
+	} else if kinds["sorted"].configure(column.Plain, new(manifest.IndexSpec)) == nil {
+		return "sorted", nil
 	}
 	return "", errs.Invalid("no type of index suits column %q, which is %s", column.Field.Name, column.Field.Type)
 }
@@ -105,6 +105,9 @@ func (o Options) column(ctx context.Context, v packed.View) (*Column, error) {
 	have := v.State.FindIndex(spec.Field, spec.Type)
 	if have != nil {
 		spec.Metric, spec.Params = cmp.Or(spec.Metric, have.Metric), cmp.Or(spec.Params, have.Params)
+	}
+	if _, dense := kind.(vectorKind); dense {
+		spec.Metric = cmp.Or(spec.Metric, defaultMetric(v.State, spec.Field))
 	}
 	switch err := kind.configure(v.Column(at).Plain, &spec); {
 	case err != nil:
@@ -182,7 +185,9 @@ func (o Options) build(ctx context.Context, v packed.View, id string, change cha
 	if err != nil {
 		return Report{}, err
 	}
-	if edit.Reserve, edit.Index.Reserved = o.Task == nil || len(edit.Add) > 0, (time.Time{}); o.Task != nil || len(report.Tasks) > 0 {
+	// A task that added nothing leaves the reservation as it is, and a plain build ends it.
+	edit.Reserve, edit.Index.Reserved = o.Task == nil || len(edit.Add) > 0, time.Time{}
+	if o.Task != nil || len(report.Tasks) > 0 {
 		edit.Index.Reserved = v.Table.Now().Add(reservation).UTC().Truncate(time.Second)
 	}
 	change.Edit = chain.Fixed(edit)

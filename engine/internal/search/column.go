@@ -68,6 +68,14 @@ func Cover(ctx context.Context, v packed.View, at int, x *manifest.Index) (*Colu
 	})
 }
 
+func (c *Column) written() *manifest.Bitmap {
+	rows := c.Unindexed.Clone()
+	for _, s := range c.Served {
+		rows.Or(s.Rows)
+	}
+	return rows
+}
+
 func footprint(sets ...*manifest.Bitmap) (bytes int) {
 	for _, rows := range sets {
 		bytes += 256 + int(rows.GetSizeInBytes())

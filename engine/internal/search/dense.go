@@ -73,7 +73,7 @@ func (k vectorKind) space(ctx context.Context, c *Column) (distance.Space, error
 	if err != nil || space.Dim > 0 {
 		return space, err
 	}
-	lengths, err := c.dimensions(ctx)
+	lengths, err := c.sampledDimensions(ctx)
 	if space.Dim = usual(lengths); err != nil {
 		return space, err
 	}

@@ -24,11 +24,7 @@ func configureInverted(spec *manifest.IndexSpec, unsuited error, params any) err
 
 // invertedRows returns how many rows one pass of a build holds.
 func (c *Column) invertedRows(ctx context.Context, newSplit func() terms.Split) (int64, error) {
-	written := c.Unindexed.Clone()
-	for _, s := range c.Served {
-		written.Or(s.Rows)
-	}
-	return terms.RowsIn(ctx, c.Source(written), newSplit, c.Table.BuildBytes/4*3)
+	return terms.RowsIn(ctx, c.Source(c.written()), newSplit, c.Table.BuildBytes/4*3)
 }
 
 func (c *Column) invertedOptions(progress index.Progress) terms.Options {

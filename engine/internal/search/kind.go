@@ -37,8 +37,18 @@ var kinds = map[string]kind{
 	"sorted": scalarKind{},
 }
 
-// defaultKinds are tried in turn when no type is named. The first that takes the column wins.
-var defaultKinds = []string{"ivf", "sparse", "text", "sorted"}
+// RankingTypes returns the types of index with which a search ranks a plain type, the default first.
+func RankingTypes(dt arrow.DataType) []string {
+	if _, err := spaceOf(dt, ""); err == nil {
+		return []string{"ivf", "hnsw"}
+	}
+	for _, name := range []string{"sparse", "text"} {
+		if kinds[name].configure(dt, new(manifest.IndexSpec)) == nil {
+			return []string{name}
+		}
+	}
+	return nil
+}
 
 func kindNamed(name string) (kind, error) {
 	if k := kinds[name]; k != nil {

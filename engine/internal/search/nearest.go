@@ -37,10 +37,7 @@ type probe struct {
 }
 
 func (n *nearest) rank(ctx context.Context, in *Scope, k int) ([][]index.Hit, error) {
-	tops := make([]*index.TopK, len(n.queries))
-	for i := range tops {
-		tops[i] = index.NewTopK(k)
-	}
+	tops := newTops(len(n.queries), k)
 	measureAll := func(b index.Batch) error { return n.measureAll(tops, b) }
 	var probes []probe
 	err := n.column.Table.Wave(2, func(step int) (err error) {
@@ -75,8 +72,12 @@ func (n *nearest) checkDimension(ctx context.Context) error {
 	if !n.ragged {
 		return nil
 	}
+	dim := n.queries[0].Space().Dim
 	lengths, err := n.column.dimensions(ctx)
-	if dim := n.queries[0].Space().Dim; err == nil && len(lengths) > 0 && lengths[dim] == 0 {
+	if err == nil && len(lengths) > 0 && lengths[dim] == 0 {
+		lengths, err = n.column.sampledDimensions(ctx)
+	}
+	if err == nil && len(lengths) > 0 && lengths[dim] == 0 {
 		return errs.Invalid("column %q: the query has %d dimensions, but the column has %d", n.Column, dim, usual(lengths))
 	}
 	return err

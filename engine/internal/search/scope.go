@@ -111,18 +111,15 @@ func (s *Scope) EachUnindexed(ctx context.Context, yield func(index.Batch) error
 		}
 		return nil
 	}
-	const many = 4096
-	if size(s.Unindexed) > many {
-		end, err := s.column.Table.Sweeps.Begin(ctx)
-		if err != nil {
-			return err
-		}
-		defer end()
+	end, err := s.column.beginSweep(ctx, s.Unindexed)
+	if err != nil {
+		return err
 	}
+	defer end()
 	var kept []index.Batch
 	bytes, room := 0, int(data.Size()/8)
 	keeping := s.reads.Add(1) > 1
-	err := s.column.Source(s.Unindexed).Scan(ctx, func(b index.Batch) error {
+	err = s.column.Source(s.Unindexed).Scan(ctx, func(b index.Batch) error {
 		if bytes += 8*len(b.Rows) + arrays.Size(b.Values.Data(), 0, len(b.Rows)); bytes > room {
 			kept, keeping = nil, false
 		} else if keeping {
@@ -135,4 +132,13 @@ func (s *Scope) EachUnindexed(ctx context.Context, yield func(index.Batch) error
 		s.values.Put(data, &kept, bytes+bytes/4)
 	}
 	return err
+}
+
+// beginSweep waits for a turn to read unindexed rows, if they are many.
+func (c *Column) beginSweep(ctx context.Context, rows *manifest.Bitmap) (end func(), _ error) {
+	const many = 4096
+	if size(rows) <= many {
+		return func() {}, nil
+	}
+	return c.Table.Sweeps.Begin(ctx)
 }

@@ -65,6 +65,8 @@ type ranker struct {
 	rank func(ctx context.Context, in *Scope, k int) ([][]index.Hit, error)
 	// dense is set if that is a search of dense vectors, which goes on to read the column.
 	dense *nearest
+	// metric or language is the one in use, if the ranking has one.
+	metric, language string
 }
 
 func (r *Request) k() int { return cmp.Or(r.K, 10) }
@@ -155,6 +157,18 @@ func (p *Plan) Gaps() Gaps {
 		count(func(c *Column) *manifest.Bitmap { return c.Stale }),
 		count(func(c *Column) *manifest.Bitmap { return c.Unindexed }),
 	}
+}
+
+// Settings returns the metric of each Vector and the language of each Text, in order.
+func (p *Plan) Settings() (metrics, languages []string) {
+	for _, r := range p.rankers {
+		if r.metric != "" {
+			metrics = append(metrics, r.metric)
+		} else if r.language != "" {
+			languages = append(languages, r.language)
+		}
+	}
+	return metrics, languages
 }
 
 // Indexes returns those that the plan ranks with.

@@ -60,7 +60,7 @@ func (r Text) bind(ctx context.Context, v packed.View) (ranker, error) {
 		return ranker{}, err
 	}
 	b.Column, err = Cover(ctx, v, at, x)
-	return ranker{column: b.Column, weight: r.Weight, scored: true, rank: b.rank}, err
+	return ranker{column: b.Column, weight: r.Weight, scored: true, rank: b.rank, language: string(b.language)}, err
 }
 
 // bm25 is a Text's ranker. It indexes in memory the rows that no segment serves, so
@@ -154,6 +154,11 @@ func (b *bm25) pieces(ctx context.Context) ([]part, error) {
 	cut, err := remember(ctx, b.Column, piecesIn(b.language), func(ctx context.Context) (_ []*manifest.Bitmap, _ int, err error) {
 		j := job{rows: b.Unindexed, most: 1024}
 		if size(j.rows) > j.most {
+			end, err := b.beginSweep(ctx, j.rows)
+			if err != nil {
+				return nil, 0, err
+			}
+			defer end()
 			if j.most, err = terms.RowsIn(ctx, b.Source(j.rows), b.language.NewSplit, pieceBytes/4*3); err != nil {
 				return nil, 0, err
 			}
@@ -172,9 +177,13 @@ func (b *bm25) pieces(ctx context.Context) ([]part, error) {
 }
 
 func (b *bm25) inMemory(ctx context.Context, rows *manifest.Bitmap) (*postings.Segment, int, error) {
+	end, err := b.beginSweep(ctx, rows)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer end()
 	var data bytes.Buffer
 	file := codecs.File{Store: new(memory.Store), Name: "unindexed", Cache: b.Table.Data}
-	var err error
 	if file.Seal, err = postings.Build(ctx, &data, postings.Text, b.Source(rows), b.language.NewSplit, terms.Options{Memory: pieceBytes}); err == nil {
 		err = store.Put(ctx, file.Store, file.Name, data.Bytes())
 	}

@@ -57,9 +57,10 @@ func (r Vector) bind(ctx context.Context, v packed.View) (ranker, error) {
 	var indexes []*manifest.Index
 	for i, x := range v.State.Indexes {
 		if _, dense := kinds[x.Type].(vectorKind); dense && x.Field == v.State.Columns[at].ID {
-			indexes, r.Metric = append(indexes, &v.State.Indexes[i]), cmp.Or(r.Metric, x.Metric)
+			indexes = append(indexes, &v.State.Indexes[i])
 		}
 	}
+	r.Metric = cmp.Or(r.Metric, defaultMetric(v.State, v.State.Columns[at].ID))
 	space, err := spaceOf(v.Column(at).Plain, r.Metric)
 	if err != nil {
 		return ranker{}, fmt.Errorf("column %q: %w", r.Column, err)
@@ -71,7 +72,17 @@ func (r Vector) bind(ctx context.Context, v packed.View) (ranker, error) {
 	indexes = slices.DeleteFunc(indexes, func(x *manifest.Index) bool { return r.Exact || x.Metric != string(space.Metric) })
 	n.column, err = bestCover(ctx, v, at, indexes)
 	n.ragged = space.Dim == 0
-	return ranker{column: n.column, weight: r.Weight, rank: n.rank, dense: n}, err
+	return ranker{column: n.column, weight: r.Weight, rank: n.rank, dense: n, metric: string(space.Metric)}, err
+}
+
+// defaultMetric returns that of a field's first index of dense vectors, if it has one.
+func defaultMetric(s *manifest.State, field manifest.FieldID) string {
+	for _, x := range s.Indexes {
+		if x.Field == field && x.Metric != "" {
+			return x.Metric
+		}
+	}
+	return ""
 }
 
 func spaceOf(dt arrow.DataType, name string) (distance.Space, error) {
@@ -136,10 +147,7 @@ func (c *Column) dimensions(ctx context.Context) (map[int]int, error) {
 	const enough = 64
 	return remember(ctx, c, "dimensions", func(ctx context.Context) (map[int]int, int, error) {
 		lengths, seen, done := map[int]int{}, 0, errors.New("seen enough")
-		written := c.Unindexed.Clone()
-		for _, s := range c.Served {
-			written.Or(s.Rows)
-		}
+		written := c.written()
 		count := func(b index.Batch) error {
 			for length := range vectorLengths(b.Values.(array.ListLike)) {
 				lengths[length]++
@@ -159,6 +167,24 @@ func (c *Column) dimensions(ctx context.Context) (map[int]int, error) {
 		}
 		return lengths, 64 * len(lengths), err
 	})
+}
+
+// sampledDimensions is dimensions for vectors from all over the column, which take longer to read.
+func (c *Column) sampledDimensions(ctx context.Context) (map[int]int, error) {
+	lengths, err := remember(ctx, c, "sampled dimensions", func(ctx context.Context) (map[int]int, int, error) {
+		lengths := map[int]int{}
+		err := c.Source(c.written()).Sample(ctx, 256, func(b index.Batch) error {
+			for length := range vectorLengths(b.Values.(array.ListLike)) {
+				lengths[length]++
+			}
+			return nil
+		})
+		return lengths, 64 * len(lengths), err
+	})
+	if err == nil && len(lengths) == 0 {
+		return c.dimensions(ctx)
+	}
+	return lengths, err
 }
 
 // vectorLengths yields the length of each vector that is not empty; of a multi-vector, its first.

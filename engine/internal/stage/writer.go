@@ -278,11 +278,14 @@ const (
 	UUIDKey    = "grebe.uuid"
 )
 
-// The schema metadata under which a search counts unwritten, stale and unindexed rows.
+// The schema metadata under which a search counts unwritten, stale and unindexed rows,
+// and names its metrics and languages.
 const (
 	UnwrittenKey = "grebe.unwritten"
 	StaleKey     = "grebe.stale"
 	UnindexedKey = "grebe.unindexed"
+	MetricKey    = "grebe.metric"
+	LanguageKey  = "grebe.language"
 )
 
 // metadata returns what was sent, less what describes columns that are not
@@ -296,7 +299,7 @@ func (w *Writer) metadata() arrow.Metadata {
 	})
 	var keys, values []string
 	for i, key := range sent.Keys() {
-		if !slices.Contains([]string{VersionKey, UUIDKey, UnwrittenKey, StaleKey, UnindexedKey}, key) {
+		if !slices.Contains([]string{VersionKey, UUIDKey, UnwrittenKey, StaleKey, UnindexedKey, MetricKey, LanguageKey}, key) {
 			keys, values = append(keys, key), append(values, sent.Values()[i])
 		}
 	}

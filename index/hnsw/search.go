@@ -52,9 +52,10 @@ func (s *Segment) Candidates(ctx context.Context, query index.VectorQuery) ([]in
 	q.first, q.to = s.base.First, encode(dense.Sized(q.to.codes, g.dim), q.Projected, 0)
 
 	// The beam should hold k allowed nodes, with some to spare under a filter.
-	for width := max(q.Work, float64(q.K)*(1.5/q.Share-0.5)); g.entry != none && width*visitsPerStop < float64(q.Count); width *= 3 {
+	narrowest := max(q.Work, float64(q.K)*(1.5/q.Share-0.5))
+	for width := narrowest; g.entry != none && width*visitsPerStop < float64(q.Count); width *= 3 {
 		w.explore(q.to, w.descend(q.to, g.entry, 0), 0, int(math.Ceil(width)))
-		if q.settled() {
+		if q.settled(width > narrowest) {
 			return q.Candidates(), nil
 		}
 		if err := ctx.Err(); err != nil {
@@ -68,17 +69,21 @@ func (s *Segment) Candidates(ctx context.Context, query index.VectorQuery) ([]in
 
 // settled offers what a walk has seen, and reports whether that is enough. Too few
 // allowed nodes in the beam mean that the filter goes with the vectors, and that
-// the nearest rows lie further out than its share suggests.
-func (q *search) settled() bool {
+// the nearest rows lie further out than its share suggests. A beam that has been
+// widened to reach them counts only its nearer half, since it misses most at its edge.
+func (q *search) settled(widened bool) bool {
 	w := &q.walker
 	if q.Allowed != nil {
-		allowed := 0
-		for _, s := range w.beam {
+		allowed, counted := 0, w.beam
+		if widened {
+			counted = counted[:len(counted)/2]
+		}
+		for _, s := range counted {
 			if q.allows(w.node(s.id)) {
 				allowed++
 			}
 		}
-		if float64(allowed) < q.Share*float64(len(w.beam))/2 {
+		if float64(allowed) < q.Share*float64(len(counted))/2 {
 			return false
 		}
 	}

@@ -19,6 +19,7 @@ const trialQueries = 512
 type Point struct {
 	Row    int64
 	Vector []float32
+	own    float32 // of a query, its distance from that row
 }
 
 // Start begins a segment from a sample of its source. It returns up to n points
@@ -32,7 +33,7 @@ func Start(ctx context.Context, src index.Source, o index.VectorOptions, n int) 
 				if scale, fate := b.decode(scratch, run[i*size:][:size]); fate == encoded {
 					v := make([]float32, b.Dim)
 					quant.AddScaled(v, scratch, scale, v)
-					points = append(points, Point{batch.Rows[at+i], v})
+					points = append(points, Point{Row: batch.Rows[at+i], Vector: v})
 				}
 			}
 		}
@@ -50,7 +51,11 @@ func Start(ctx context.Context, src index.Source, o index.VectorOptions, n int) 
 		scratch := make([]float32, b.Dim)
 		return func(i int) {
 			if v := points[i].Vector; i < held {
+				row := slices.Clone(v)
+				b.project(row, 1, scratch)
 				b.projectQuery(v, lengthOf(v), scratch)
+				squares, _ := quant.AddScaled(scratch, row, -1, v)
+				points[i].own = squares + b.Lift(row, scratch)
 			} else {
 				b.project(v, 1, scratch)
 			}

@@ -15,10 +15,6 @@ const (
 	// Each rung of a Ladder keeps one in this many of the rows of the rung before.
 	rungRatio = 8
 	rungBits  = 3
-	// A query's siblings are up to maxSiblings rows beyond which the squared distance
-	// jumps siblingGap times. A larger group is a cluster, in which new queries fall too.
-	maxSiblings = 256
-	siblingGap  = 4
 )
 
 // A Ladder says how much work finds the nearest 10 rows among all, among an eighth
@@ -53,9 +49,8 @@ type Trial struct {
 	rungs   int
 	panel   quant.Panel
 	lengths []float32
-	own     []float32      // each query's distance from its own row, or +Inf if that is not near
-	grouped float64        // the share of the queries that have several siblings
-	found   [][]index.TopK // for each worker, by rung and then query; hits hold ordinals
+	grouped float64      // the share of the queries that have several siblings
+	found   [][]vicinity // for each worker, by rung and then query; hits hold ordinals
 }
 
 // NewTrial returns a trial with up to some rungs, as many as the rows fill.
@@ -67,7 +62,6 @@ func (b *Base) NewTrial(queries []Point, rows int64, rungs int) *Trial {
 	for i, q := range queries {
 		t.panel.Set(i, q.Vector)
 		t.lengths = append(t.lengths, float32(lengthOf(q.Vector)))
-		t.own = append(t.own, float32(math.Inf(1)))
 	}
 	return t
 }
@@ -87,10 +81,10 @@ func (t *Trial) Misses(neighbours int) int {
 // pairs by their bytes, and measures the rest. A query is not its own neighbour.
 func (t *Trial) Worker() func(*Chunk) {
 	n, width, size := len(t.Queries), t.panel.Width(), t.panel.RowSize()
-	found, bounds := make([]index.TopK, t.rungs*n), make([]float32, t.rungs*n)
+	found, bounds := make([]vicinity, t.rungs*n), make([]float32, t.rungs*n)
 	for i := range found {
-		found[i].Reset(kept(i / n))
-		bounds[i] = found[i].Bound()
+		found[i] = vicinity{hits: make([]index.Hit, 0, TrialK+1), bound: float32(math.Inf(1))}
+		bounds[i] = found[i].bound
 	}
 	t.found = append(t.found, found)
 	rows, scores, squares := make([]byte, ChunkRows*size), make([]float32, ChunkRows*width), make([]float32, ChunkRows)
@@ -108,20 +102,16 @@ func (t *Trial) Worker() func(*Chunk) {
 			own, doubt := squares[i]+c.Lifts[i], float32(slack*math.Sqrt(float64(squares[i])))
 			loosest, lengths := bounds[top*n:][:n], t.lengths[:n]
 			for q, score := range scores[i*width:][:n] {
-				if score+own-doubt*lengths[q] >= loosest[q] {
+				if score+own-doubt*lengths[q] >= loosest[q] || t.Queries[q].Row == t.base.First+int64(c.Offsets[i]) {
 					continue
 				}
 				d, _ := quant.AddScaled(c.Scratch, c.Vector(i), -1, t.Queries[q].Vector)
-				if t.Queries[q].Row == t.base.First+int64(c.Offsets[i]) {
-					t.own[q] = d + c.Lifts[i]
-					continue
-				}
 				bound := float32(math.Inf(-1))
 				for rung, at := 0, q; rung < t.rungs; rung, at = rung+1, at+n {
 					if rung <= top {
-						found[at].Add(int64(ordinal), d+c.Lifts[i])
+						found[at].add(index.Hit{Row: int64(ordinal), Distance: d + c.Lifts[i]}, t.Queries[q].own)
 					}
-					bound = max(bound, found[at].Bound())
+					bound = max(bound, found[at].bound)
 					bounds[at] = bound
 				}
 			}
@@ -149,13 +139,13 @@ func (t *Trial) Answers() []Answer {
 		for rung := range t.rungs {
 			hits := t.nearest(q, rung)
 			if rung == 0 {
-				reach = siblingReach(hits, t.own[q])
+				reach = siblingReach(hits, t.Queries[q].own)
 			}
-			if len(hits) == kept(rung) && hits[0].Distance == hits[len(hits)-1].Distance {
+			if len(hits) >= TrialK && hits[0].Distance == hits[len(hits)-1].Distance {
 				continue
 			}
 			for _, hit := range hits {
-				if sibling := apart(hit, t.own[q]) <= reach; sibling && rung == 0 {
+				if sibling := apart(hit, t.Queries[q].own) <= reach; sibling && rung == 0 {
 					a.Siblings = append(a.Siblings, uint32(hit.Row))
 				} else if !sibling && len(a.Neighbours[rung]) < TrialK {
 					a.Neighbours[rung] = append(a.Neighbours[rung], uint32(hit.Row))
@@ -169,33 +159,14 @@ func (t *Trial) Answers() []Answer {
 	return answers
 }
 
-// kept returns how many rows of a rung leave TrialK without the siblings, however those fall.
-func kept(rung int) int { return TrialK + maxSiblings>>(2*rung) }
-
-func (t *Trial) nearest(query, rung int) []index.Hit {
-	top := index.NewTopK(kept(rung))
+// nearest returns a rung's nearest hits, as far out as every worker kept them.
+func (t *Trial) nearest(query, rung int) (hits []index.Hit) {
+	bound := float32(math.Inf(1))
 	for _, found := range t.found {
-		for _, hit := range found[rung*len(t.Queries)+query].Hits() {
-			top.Add(hit.Row, hit.Distance)
-		}
+		f := &found[rung*len(t.Queries)+query]
+		hits, bound = append(hits, f.hits...), min(bound, f.bound)
 	}
-	return top.Hits()
-}
-
-// apart returns how far a hit ranks from the query's own row, which under dot need not be first.
-func apart(hit index.Hit, own float32) float32 { return max(hit.Distance-own, own-hit.Distance) }
-
-// siblingReach returns how far apart the last hit before a wide gap is, or -1 if there is no gap.
-func siblingReach(hits []index.Hit, own float32) float32 {
-	aparts := make([]float32, len(hits))
-	for i, hit := range hits {
-		aparts[i] = apart(hit, own)
-	}
-	slices.Sort(aparts)
-	for i := len(aparts) - TrialK; i > 0; i-- {
-		if aparts[i] > siblingGap*aparts[i-1] {
-			return aparts[i-1]
-		}
-	}
-	return -1
+	hits = slices.DeleteFunc(hits, func(hit index.Hit) bool { return hit.Distance > bound })
+	slices.SortFunc(hits, index.Hit.Compare)
+	return hits[:min(len(hits), maxSiblings+TrialK)]
 }

@@ -128,6 +128,14 @@ func Clustered(n, dim int) [][]float64 {
 	return vectors
 }
 
+func around(rng *rand.Rand, centre []float64, spread float64) []float64 {
+	v := slices.Clone(centre)
+	for i := range v {
+		v[i] += spread * rng.NormFloat64()
+	}
+	return v
+}
+
 // Write builds a segment of the table in a new store.
 func (k Kind) Write(t testing.TB, table *Table, opts index.VectorOptions) codecs.File {
 	var out bytes.Buffer

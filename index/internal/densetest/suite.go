@@ -26,6 +26,7 @@ func (k Kind) Run(t *testing.T) {
 	t.Run("OddVectors", k.oddVectors)
 	t.Run("AwkwardData", k.awkwardData)
 	t.Run("NearCopies", k.nearCopies)
+	t.Run("FilteredClusters", k.filteredClusters)
 	t.Run("FewRows", k.fewRows)
 	t.Run("Refusals", k.refusals)
 	t.Run("Interruptions", k.interruptions)
@@ -192,22 +193,15 @@ func (k Kind) nearCopies(t *testing.T) {
 		noise  float64
 	}{{distance.Cosine, 20, 0.02}, {distance.L2, 5, 0}, {distance.Dot, 12, 0.05}, {distance.L2, 100, 0.1}} {
 		rng := rand.New(rand.NewPCG(3, 4))
-		around := func(centre []float64, spread float64) []float64 {
-			v := slices.Clone(centre)
-			for i := range v {
-				v[i] += spread * rng.NormFloat64()
-			}
-			return v
-		}
 		var vectors, fresh [][]float64
 		for len(vectors) < rows {
-			centre := around(make([]float64, dim), 1)
+			centre := around(rng, make([]float64, dim), 1)
 			for range c.group {
-				vectors = append(vectors, around(centre, c.noise))
+				vectors = append(vectors, around(rng, centre, c.noise))
 			}
 		}
 		for range queries {
-			fresh = append(fresh, around(make([]float64, dim), 1))
+			fresh = append(fresh, around(rng, make([]float64, dim), 1))
 		}
 		table := NewTable(Floats(c.metric, dim), vectors)
 		segment := k.segment(t, table)
@@ -217,6 +211,23 @@ func (k Kind) nearCopies(t *testing.T) {
 			assert.GreaterOrEqual(t, score.Recall, 0.95, c)
 		}
 	}
+}
+
+// filteredClusters has a filter that takes away the whole cluster of half the queries.
+func (k Kind) filteredClusters(t *testing.T) {
+	const dim, rows, clusters = 64, 30_000, 60
+	rng, vectors := rand.New(rand.NewPCG(5, 6)), [][]float64(nil)
+	for range clusters {
+		vectors = append(vectors, around(rng, make([]float64, dim), 1))
+	}
+	for i := range rows + 300 {
+		vectors = append(vectors, around(rng, vectors[i%clusters], 0.6))
+	}
+	table := NewTable(Floats(distance.Dot, dim), vectors[clusters:][:rows])
+	allowed := index.Only(table.Where(func(i int) bool { return i%2 == 0 }))
+	score := table.Measure(t, k.segment(t, table), vectors[clusters+rows:], index.VectorQuery{K: 10, Allowed: allowed})
+	t.Log(score)
+	assert.GreaterOrEqual(t, score.Recall, 0.96)
 }
 
 func (k Kind) fewRows(t *testing.T) {

@@ -64,6 +64,7 @@ type handle struct {
 	// The rest is for tickets.
 	Query string         `json:"query,omitzero"` // an ID, to cancel by
 	Range *[2]int64      `json:"range,omitzero"`
+	Later bool           `json:"later,omitzero"` // the client reads other endpoints first
 	Wrote *engine.Result `json:"wrote,omitzero"` // a write runs when it is planned
 }
 

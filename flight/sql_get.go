@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -108,6 +109,9 @@ const (
 	partitionsHeader = "grebe-partitions"
 	// Otherwise there are few, since ADBC opens all of them at once.
 	endpointBytes, maxEndpoints = 256 << 20, 4
+	// headStart is less than the first of those takes to read. A client that drops the
+	// result sooner has cost nothing of the others.
+	headStart = 50 * time.Millisecond
 )
 
 func (c *call) splitScan(info *flight.FlightInfo, h handle, scan *sql.Scan) error {
@@ -131,6 +135,7 @@ func (c *call) splitScan(info *flight.FlightInfo, h handle, scan *sql.Scan) erro
 	ranges := outline.Split(n)
 	for i, r := range ranges {
 		var locations []*flight.Location
+		h.Later = i > 0 && len(asked) == 0 && outline.Exact
 		if h.Range = &[2]int64{r.Start, r.End}; len(asked) > 0 {
 			locations = c.locations(i, len(ranges))
 		}
@@ -173,6 +178,13 @@ func (c *call) sqlGet(ticket []byte) error {
 	if scan := plan.Scan; scan != nil {
 		if h.Range != nil {
 			scan.Query.Ranges = []engine.Range{{Start: h.Range[0], End: h.Range[1]}}
+		}
+		if h.Later {
+			select {
+			case <-time.After(headStart):
+			case <-c.ctx.Done():
+				return c.ctx.Err()
+			}
 		}
 		c.outcome.Table, c.outcome.Version = scan.Table, int64(scan.Snapshot.Version())
 		return c.get(read{snapshot: scan.Snapshot, query: scan.Query, start: scan.Read})

@@ -84,9 +84,10 @@ def test_the_catalog_lists_tables_tags_and_row_ids(meter, attached, table):
         ]
 
 
-@pytest.mark.parametrize("linger", [0, 0.5])
-def test_the_dropped_stream_reads_little(meter, attached, linger):
-    assert meter.cost(lambda: attached.bind('"wide"', linger))[1] < 16e6
+# A stream that is left open also fills the client's gRPC window, which can grow to 16 MiB.
+@pytest.mark.parametrize(("linger", "most"), [(0, 16e6), (0.5, 32e6)])
+def test_the_dropped_stream_reads_little(meter, attached, linger, most):
+    assert meter.cost(lambda: attached.bind('"wide"', linger))[1] < most
 
 
 def test_a_scan_reads_what_was_pushed_down(meter, attached):

@@ -24,6 +24,7 @@ from bench.race import Contender, Run, Trial, timed_read
 from bench.report import GREBE, Row, latency, listing, sides, size, speedups, throughput, times
 from bench.workspace import Workspace
 
+NATIVE = "DuckDB on a table of its own"
 GROUPS = """SELECT duration::INT // 5 AS length, count(*) AS n, sum(views)::BIGINT AS views,
     max(score) AS best FROM {0} WHERE score > {least} GROUP BY 1 ORDER BY 1"""
 JOIN = """SELECT country, device, count(*) AS n, sum(seconds)::BIGINT AS seconds, max(score) AS best
@@ -97,7 +98,9 @@ def group(space: Workspace) -> Iterator[Row]:
                 con.register(name, open_lance(f"{scheme}://{path}", default_scan_options=options))
                 run = partial(ask, in_duckdb(con), GROUPS, [name])
                 contenders.append(Contender("DuckDB over pylance", f"{version}, {scheme}, {rows}", run))
-    yield from speedups("filter and group by", space.race(contenders, rounds=9, turn=5), 2)
+    con.from_arrow(open_lance(path).to_table(clips.SCALARS)).create("native")
+    contenders.append(Contender(NATIVE, "", partial(ask, in_duckdb(con), GROUPS, ["native"])))
+    yield from speedups("filter and group by", space.race(contenders, rounds=9, turn=5), 2, limit=NATIVE)
     read = servers[grebe.OFF].reads(lambda: contenders[1].run(Trial()))
     scalars = sum(file.stat().st_size for file in (table / "_data").glob("*.parquet"))
     yield Row(

@@ -30,12 +30,16 @@ func (scan *Scan) read(ctx context.Context, q engine.Query) (array.RecordReader,
 }
 
 // A leg of a scan reads about some bytes, and sends them in smaller batches.
-type leg struct{ bytes, batchBytes int }
+type leg struct {
+	bytes      int64
+	batchBytes int
+}
 
-// warmUp is how a large scan starts. SQL clients run "SELECT *" to learn a table's
+// legs are how a large scan goes. SQL clients run "SELECT *" to learn a table's
 // columns and then drop the stream, by when their driver has queued some batches
-// and the engine has read ahead. Small batches fill such a queue early.
-var warmUp = []leg{{512 << 10, 16 << 10}, {1 << 20, 64 << 10}, {2 << 20, 256 << 10}}
+// and the engine has read ahead. Small batches fill such a queue early. The last
+// leg's are those that ADBC takes in fastest.
+var legs = []leg{{512 << 10, 16 << 10}, {1 << 20, 64 << 10}, {2 << 20, 256 << 10}, {math.MaxInt64 / 2, 512 << 10}}
 
 // Read reads the scan's query, or the same narrowed to one range of rows.
 func (scan *Scan) Read(ctx context.Context, q engine.Query) (array.RecordReader, error) {
@@ -55,16 +59,13 @@ func (scan *Scan) Read(ctx context.Context, q engine.Query) (array.RecordReader,
 	if q.Ranges != nil {
 		left = append(q.Ranges, engine.Range{})[0]
 	}
-	legs := warmUp
+	legs := legs
 	return arrays.Chain(scan.schema, func() (array.RecordReader, error) {
-		if left.Len() == 0 {
+		if left.Len() == 0 || len(legs) == 0 {
 			return nil, nil
-		} else if len(legs) == 0 {
-			q.Ranges, left = []engine.Range{left}, engine.Range{}
-			return scan.read(ctx, q)
 		}
 		now := legs[0]
-		end := left.Start + min(left.Len(), int64(now.bytes/width+1))
+		end := left.Start + min(left.Len(), now.bytes/int64(width)+1)
 		q.Ranges, left.Start, legs = []engine.Range{{Start: left.Start, End: end}}, end, legs[1:]
 		batches, err := scan.read(ctx, q)
 		if err != nil {

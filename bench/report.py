@@ -96,7 +96,9 @@ def twice_or_near_limit(
 
 def heading(options: Options) -> str:
     commit = output("git", "describe", "--always", "--dirty")
-    peers = ", ".join(f"{name} {version(name)}" for name in ["pylance", "vortex-data", "duckdb", "pyarrow", "numpy"])
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ["pylance", "vortex-data", "duckdb", "pyarrow", "numpy"]
+    )
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     filesystem = output("df", "--output=fstype", str(ROOT)).split()[-1]
     return (

@@ -38,8 +38,8 @@ type leg struct {
 // legs are how a large scan goes. SQL clients run "SELECT *" to learn a table's
 // columns and then drop the stream, by when their driver has queued some batches
 // and the engine has read ahead. Small batches fill such a queue early. The last
-// leg's are those that ADBC takes in fastest.
-var legs = []leg{{512 << 10, 16 << 10}, {1 << 20, 64 << 10}, {2 << 20, 256 << 10}, {math.MaxInt64 / 2, 512 << 10}}
+// leg's are the engine's own.
+var legs = []leg{{512 << 10, 16 << 10}, {1 << 20, 64 << 10}, {2 << 20, 256 << 10}, {math.MaxInt64 / 2, 2 << 20}}
 
 // Read reads the scan's query, or the same narrowed to one range of rows.
 func (scan *Scan) Read(ctx context.Context, q engine.Query) (array.RecordReader, error) {

@@ -137,13 +137,14 @@ func (s *script) shell() error {
 		}
 		var statements []string
 		statements, pending = statement.Split(pending + line + "\n")
+		ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
 		for _, text := range statements {
-			ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt)
-			if err := s.run(ctx, text); err != nil {
+			if err := s.run(ctx, text); err != nil { // The rest of the line may rely on it.
 				fmt.Fprintln(s.notes, "error:", printableLines(s.explain(err).Error()))
+				break
 			}
-			stop()
 		}
+		stop()
 	}
 }
 

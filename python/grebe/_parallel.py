@@ -13,7 +13,7 @@ from grebe._stream import LAST_ROW, ROW_ID
 
 _FIRST_ROWS = 2048
 _SPARSE = 8
-_SMALL_PARTS, _SMALL_BYTES = 8, 2 << 20
+_SMALL_PARTS, _SMALL_BYTES = 24, 1 << 20
 _PART_BYTES = 8 << 20
 _STRETCH_BYTES = 4 << 30
 _THREADS = max(2, min(os.cpu_count() or 1, 6))
@@ -59,7 +59,7 @@ def _read_ahead(parts: Iterator[Scanner]) -> Iterator[pa.RecordBatch]:
     try:
         for started, part in enumerate(parts):
             reading.append(pool.submit(_shared.read, part._channel, part._request))
-            if len(reading) > min(1 + started // _SMALL_PARTS, _THREADS):
+            if len(reading) > min(1 + started - _SMALL_PARTS, _THREADS):  # Small parts come singly.
                 yield from reading.popleft().result().to_batches()
         while reading:
             yield from reading.popleft().result().to_batches()
